@@ -1,0 +1,1 @@
+"""Checks, comparisons, identification and proposed ranges, and the pipeline that runs them."""

@@ -1,0 +1,5 @@
+"""`demo`, `analyze` and `replay`."""
+
+import typer
+
+commands = typer.Typer()

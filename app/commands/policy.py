@@ -1,0 +1,5 @@
+"""`check-policy` and `draft-manifest`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`app`, `view` and `report`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`export-scene`."""
+
+import typer
+
+commands = typer.Typer()

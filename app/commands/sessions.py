@@ -1,0 +1,5 @@
+"""`record`, `import`, `info` and `export-log`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,5 @@
+"""`train`, `evaluate` and `export`."""
+
+import typer
+
+commands = typer.Typer()

@@ -1,0 +1,1 @@
+"""Policy manifests and their runtime; the PIE network, its training and its evaluation."""

@@ -1,0 +1,1 @@
+"""The session file, robot descriptions, live capture and importers."""

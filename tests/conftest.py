@@ -1,0 +1,32 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
+import pytest
+from hypothesis import settings
+
+settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
+settings.load_profile("quick")
+
+
+@pytest.fixture(scope="session")
+def shared():
+    """The folder of outside recordings and policies."""
+    folder = os.environ.get("PIETWIN_TEST_DATA")
+    if not folder:
+        pytest.skip("PIETWIN_TEST_DATA is not set")
+    return Path(folder).resolve()
+
+
+@pytest.fixture(scope="session")
+def pietwin():
+    """Runs the command as a user does."""
+
+    def run(*arguments, status=0, **options):
+        command = [sys.executable, "-m", "app.cli", *map(str, arguments)]
+        done = subprocess.run(command, capture_output=True, text=True, **options)
+        assert done.returncode == status, done.stdout + done.stderr
+        return done
+
+    return run

@@ -1,0 +1,1 @@
+"""The robot and the world: models, measured motion, terrain, simulators and replay."""

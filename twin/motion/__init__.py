@@ -1,0 +1,1 @@
+"""The measured motion: an offline reference from the raw sensors."""

@@ -1,0 +1,1 @@
+"""Replays of a recording in a simulator."""
