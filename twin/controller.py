@@ -64,6 +64,7 @@ class Controller(Protocol):
     kd: np.ndarray
     default_pose: np.ndarray
     view: View | None
+    depth_every_steps: int
 
     def steps_until_depth(self) -> int:
         """0 if the coming `act` takes in a new frame."""

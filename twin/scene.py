@@ -59,10 +59,15 @@ class Scene:
         """Vertices, and triangles that face outwards."""
         return self.corners().reshape(-1, 3), (_TRIANGLES + 8 * np.arange(len(self))[:, None, None]).reshape(-1, 3)
 
+    @cached_property
+    def _footprints(self) -> tuple[np.ndarray, np.ndarray]:
+        corners = self.corners()[..., :2]
+        return corners.min(1), corners.max(1)
+
     def near(self, points: np.ndarray, reach: float) -> "Scene":
         """The boxes that may come within `reach`, horizontally, of the rectangle around these points."""
-        corners, xy = self.corners()[..., :2], points.reshape(-1, points.shape[-1])[:, :2]
-        return self[((corners.max(1) > xy.min(0) - reach) & (corners.min(1) < xy.max(0) + reach)).all(1)]
+        (low, high), xy = self._footprints, points.reshape(-1, points.shape[-1])[:, :2]
+        return self[((high > xy.min(0) - reach) & (low < xy.max(0) + reach)).all(1)]
 
     def ground_below(self, points: np.ndarray) -> np.ndarray:
         """The height of the ground under each point, or of the box that the point is in; NaN over nothing."""

@@ -61,3 +61,9 @@ def standing(robot: Robot, joint_position: np.ndarray) -> State:
     position = np.outer(robot.standing_height(joint_position), [0, 0, 1])
     level = np.tile([0.0, 0, 0, 1], (len(zeros), 1))
     return State(position, level, zeros, zeros.copy(), joint_position.copy(), np.zeros_like(joint_position))
+
+
+def fallen(state: State, ground_height: np.ndarray | float) -> np.ndarray:
+    """On its back or side, or with its base under the level of the ground that it should be on."""
+    up = state.world_from_base[..., 2, :]
+    return (up[..., 2] < -0.2) | (np.abs(up[..., 1]) > 0.9) | (state.position[..., 2] < ground_height - 0.05)

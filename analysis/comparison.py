@@ -1,0 +1,132 @@
+"""How far a policy's estimates are from a reference: the measured motion in the field, or the truth in a twin."""
+
+from collections.abc import Iterator
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from analysis.results import Moment, ObstacleResult
+
+_MAX_LAG_STEPS = 10
+_MOMENTS, _MOMENTS_APART_S = 3, 1.0
+_DISTANCE_STEP_M = 0.5
+_WORDS = {
+    "velocity": ("velocity", 1, "m/s"),
+    "clearance": ("foot clearance", 1000, "mm"),
+    "height_map": ("height map", 1000, "mm"),
+}
+COLUMNS = ["signal", "where", "by", "group", "bias", "rmse", "lag_s", "samples", "left_out"]
+
+
+@dataclass(frozen=True)
+class Beliefs:
+    """Estimates beside their reference, by signal, with one row per policy step. The reference is NaN if unknown."""
+
+    time: np.ndarray
+    estimated: dict[str, np.ndarray]
+    reference: dict[str, np.ndarray]
+    contact: np.ndarray
+
+    @classmethod
+    def join(cls, parts: list["Beliefs"]) -> "Beliefs":
+        def joined(side: str) -> dict[str, np.ndarray]:
+            signals = getattr(parts[0], side)
+            return {name: np.concatenate([getattr(part, side)[name] for part in parts]) for name in signals}
+
+        time, contact = (np.concatenate([getattr(part, name) for part in parts]) for name in ("time", "contact"))
+        return cls(time, joined("estimated"), joined("reference"), contact)
+
+    def errors(self) -> dict[str, np.ndarray]:
+        return {
+            name: values - self.reference[name] for name, values in self.estimated.items() if name in self.reference
+        }
+
+    def rmse(self) -> dict[str, float]:
+        return {name: _rmse(_as_scored(name, error)) for name, error in self.errors().items()}
+
+
+def _as_scored(signal: str, error: np.ndarray) -> np.ndarray:
+    """Velocity is one vector; the other signals are pooled over feet, cells or terms."""
+    return np.linalg.norm(error, axis=1, keepdims=True) if signal == "velocity" else error
+
+
+def _rmse(error: np.ndarray) -> float:
+    known = error[np.isfinite(error)]
+    return float(np.sqrt(np.mean(known**2))) if known.size else np.nan
+
+
+def lag(estimate: np.ndarray, reference: np.ndarray, chosen: np.ndarray, period_s: float) -> float:
+    """How late the estimate is: the shift of the reference that leaves the least variance, between steps too."""
+    reach, rows = _MAX_LAG_STEPS, len(estimate)
+    if rows <= 4 * reach:
+        return np.nan
+    inner = np.where(chosen, estimate, np.nan)[reach:-reach]
+    spread = []
+    for shift in range(-reach, reach + 1):
+        error = inner - reference[reach - shift : rows - reach - shift]
+        known = error[np.isfinite(error)]
+        spread.append(known.var() if known.size > 2 * reach else np.inf)
+    best = int(np.argmin(spread))
+    if best in (0, 2 * reach) or not np.isfinite(spread[best - 1 : best + 2]).all():
+        return np.nan
+    before, least, after = spread[best - 1 : best + 2]
+    return (best - reach + (before - after) / (2 * (before - 2 * least + after) + 1e-30)) * period_s
+
+
+def _groups(
+    signal: str, beliefs: Beliefs, obstacles: list[ObstacleResult], cells: np.ndarray
+) -> Iterator[tuple[str, str, np.ndarray]]:
+    """Masks that broadcast against [steps, components]."""
+    yield "all", "all", np.ones((1, 1), bool)
+    kinds = np.full(len(beliefs.time), "none", object)
+    for obstacle in obstacles:
+        kinds[(beliefs.time >= obstacle.start) & (beliefs.time <= obstacle.end)] = obstacle.kind
+    for kind in dict.fromkeys(kinds) if obstacles else ():
+        yield "obstacle", kind, (kinds == kind)[:, None]
+    if signal == "clearance":
+        yield from (("phase", "stance", beliefs.contact), ("phase", "swing", ~beliefs.contact))
+    elif signal == "height_map":
+        band = np.floor(cells[:, 0] / _DISTANCE_STEP_M + 1e-6) * _DISTANCE_STEP_M
+        band[band == cells[:, 0].max()] -= _DISTANCE_STEP_M
+        for start in np.unique(band):
+            yield "distance", f"{start:g} to {start + _DISTANCE_STEP_M:g} m", (band == start)[None]
+    else:
+        grounded = beliefs.contact.any(1, keepdims=True)
+        yield from (("phase", "stance", grounded), ("phase", "flight", ~grounded))
+
+
+def compare(
+    beliefs: Beliefs, where: str, obstacles: list[ObstacleResult], cells: np.ndarray, period_s: float
+) -> pd.DataFrame:
+    pairs = {name: (beliefs.estimated[name], beliefs.reference[name]) for name in beliefs.errors()}
+    if "velocity" in pairs:
+        pairs |= {f"v{axis}": tuple(side[:, [n]] for side in pairs["velocity"]) for n, axis in enumerate("xyz")}
+    rows = []
+    for signal, (estimate, reference) in pairs.items():
+        error = _as_scored(signal, estimate - reference)
+        for by, group, mask in _groups(signal, beliefs, obstacles, cells):
+            chosen = error[np.broadcast_to(mask, error.shape)]
+            known = chosen[np.isfinite(chosen)]
+            bias = known.mean() if known.size and signal != "velocity" else np.nan
+            late = np.nan if signal in ("height_map", "next_observation") else lag(estimate, reference, mask, period_s)
+            if chosen.size:
+                rows.append((signal, where, by, group, bias, _rmse(known), late, known.size, chosen.size - known.size))
+    return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def worst_moments(beliefs: Beliefs) -> list[Moment]:
+    moments = []
+    for signal, error in beliefs.errors().items():
+        if signal not in _WORDS:
+            continue
+        words, scale, unit = _WORDS[signal]
+        error = _as_scored(signal, error)
+        size = np.sqrt(np.nansum(error**2, 1) / np.maximum(np.isfinite(error).sum(1), 1))
+        for _ in range(_MOMENTS):
+            step = int(size.argmax())
+            if size[step] > 0:
+                text = f"The {words} estimate is off by {scale * size[step]:.3g} {unit}"
+                moments.append(Moment(time=beliefs.time[step], kind=f"worst_{signal}", text=text))
+            size[np.abs(beliefs.time - beliefs.time[step]) < _MOMENTS_APART_S] = 0
+    return moments
