@@ -1,0 +1,94 @@
+"""Which feet carry load, and how far each can be trusted to stand still."""
+
+from typing import NamedTuple
+
+import numpy as np
+from scipy.ndimage import median_filter, minimum_filter1d, uniform_filter1d
+
+from recorder.session import Session
+from twin import dynamics, frames
+from twin.robot import Robot
+
+_LOADED_SHARE = 0.1
+"""Of the robot's weight: above what joint friction and rotor inertia make of a swinging foot."""
+_SWING_LEVER_M = 0.01
+"""The robot's weight on this lever is a torque that a swinging leg may leave unexplained."""
+_NEAR_LOWEST_M = 0.01
+_LEAST_SCATTER_MS = 0.002
+_SCATTER_WINDOW_S = 1.0
+_OUTLIER = 3.0
+"""A foot this many times faster than the usual scatter counts for a quarter as much, and soon for nothing."""
+
+
+def loaded_by_torque(robot: Robot, joint_position: np.ndarray, rates: dynamics.Rates, torque: np.ndarray) -> np.ndarray:
+    surplus = torque - dynamics.inverse_dynamics(robot, joint_position, rates).torque
+    weight = robot.mass * frames.GRAVITY
+    force = dynamics.foot_forces(robot, joint_position, _without_drive_losses(surplus, rates, weight * _SWING_LEVER_M))
+    # Only a push towards the torso is support. On a slope or when rearing, much of it comes lengthwise.
+    push = np.hypot(force[..., 2], 0.5 * force[..., 0]) * (force[..., 2] > 0)
+    return push > _LOADED_SHARE * weight
+
+
+def _without_drive_losses(surplus: np.ndarray, rates: dynamics.Rates, scale_nm: float) -> np.ndarray:
+    """Rotor inertia and friction look like contact in a fast swing. They are fitted to where little else is left."""
+    speed = rates.joint_velocity
+    causes = np.stack([rates.joint_acceleration / 100, speed / 10, np.tanh(speed)], -1).swapaxes(0, 1)
+    left = surplus
+    for _ in range(5):
+        swinging = 1 / (1 + np.sum(left.reshape(-1, 4, 3) ** 2, axis=-1) / scale_nm**2) ** 2
+        weighted = causes.swapaxes(1, 2) * swinging.repeat(3, 1).T[:, None]
+        losses = np.linalg.solve(weighted @ causes + np.eye(3), weighted @ surplus.T[..., None])
+        left = surplus - (causes @ losses)[..., 0].T
+    return left
+
+
+def force_thresholds(session: Session) -> np.ndarray | None:
+    """Foot sensors have any unit and offset, so each is judged by its own range. None if one of them is dead."""
+    if not session.has("foot_force", "force") or not len(session.channels["foot_force"]):
+        return None
+    low, high = np.quantile(force_size(session.channels["foot_force"]["force"]), [0.02, 0.9], axis=0)
+    return low + 0.2 * (high - low) if (high > 2 * np.maximum(low, 0)).all() else None
+
+
+def force_size(force: np.ndarray) -> np.ndarray:
+    """One number per foot, of sensors that give one or three."""
+    per_foot = force.reshape(len(force), 4, -1)
+    return per_foot[..., 0] if per_foot.shape[-1] == 1 else np.linalg.norm(per_foot, axis=-1)
+
+
+def lowest_feet(foot_height: np.ndarray, support: np.ndarray) -> np.ndarray:
+    """A first guess from kinematics. `support` is the upward specific force, which is 0 in flight."""
+    low = foot_height < foot_height.min(1, keepdims=True) + _NEAR_LOWEST_M
+    return low & (support > 0.4 * frames.GRAVITY)[:, None]
+
+
+class Trust(NamedTuple):
+    scatter: np.ndarray
+    """[intervals], the speed that a foot which stands seems to have, per axis."""
+    weight: np.ndarray
+    """[intervals, 4]: near 1 for a foot that stands, near 0 for one that slides or swings."""
+
+    @property
+    def standing(self) -> np.ndarray:
+        return self.weight > 0.25
+
+
+def trust_feet(foot_velocity: np.ndarray, candidates: np.ndarray, dt: float, least: float) -> Trust:
+    """Judges each foot against the stillest ones of the second around it, so no threshold depends on the robot."""
+    square = np.mean(foot_velocity**2, axis=-1)
+    # A foot that slips in one interval has often begun to in the one before.
+    square = np.maximum(square, uniform_filter1d(square, 3, axis=0))
+    stillest = np.sqrt(np.where(candidates, square, np.inf).min(1))
+    touching = np.flatnonzero(np.isfinite(stillest))
+    if not len(touching):
+        return Trust(np.ones(len(square)), np.zeros_like(square))
+    size = min(round(_SCATTER_WINDOW_S / dt), len(touching)) | 1
+    usual = uniform_filter1d(median_filter(stillest[touching], size, mode="reflect"), size // 2 + 1)
+    scatter = np.hypot(np.interp(np.arange(len(square)), touching, usual), max(least, _LEAST_SCATTER_MS))
+    return Trust(scatter, candidates / (1 + square / (_OUTLIER * scatter[:, None]) ** 2) ** 2)
+
+
+def lasting(flags: np.ndarray, samples: int) -> np.ndarray:
+    """Without the runs that are shorter than this."""
+    core = minimum_filter1d(flags, samples | 1, axis=0)
+    return ~minimum_filter1d(~core, samples | 1, axis=0)

@@ -1,0 +1,136 @@
+"""Flat stretches of ground, found among the footholds. They stop height from drifting and calibrate the legs."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+
+from twin.motion import unknowns as u
+from twin.motion.banded import NormalEquations
+from twin.motion.factors import Feet
+from twin.motion.rotations import UP
+
+_LEAST_STANCE_S = 0.04
+_SEED = 10
+"""This many footholds in a row must lie on a plane, which those on stairs or across a kerb do not."""
+_FLAT_M = 0.005
+_LEAST_ROUGHNESS_M = 0.0005
+_MOST_FLOORS = 12
+LEVEL_STD = 0.001
+"""How far from level a floor that was built to be level is."""
+_ANY_SLOPE_STD = 0.3
+_LEVEL_TEST = 14.0
+"""Chi-square with two degrees of freedom, at one in a thousand."""
+
+
+@dataclass(frozen=True)
+class Footholds:
+    """One per stance, in the order of time. `knot` is its surest moment; `first` to `last` are its intervals."""
+
+    leg: np.ndarray
+    knot: np.ndarray
+    first: np.ndarray
+    last: np.ndarray
+
+
+def find_footholds(standing: np.ndarray, dt: float) -> Footholds:
+    edges = np.diff(standing.T.astype(int), prepend=0, append=0)
+    (leg, first), (_, last) = np.nonzero(edges > 0), np.nonzero(edges < 0)
+    order = np.argsort(first + last, kind="stable")
+    order = order[(last - first)[order] * dt >= _LEAST_STANCE_S]
+    return Footholds(leg[order], (first + last)[order] // 2, first[order], last[order])
+
+
+@dataclass(frozen=True)
+class Floors:
+    """Planes through the centres of the feet that stood on them."""
+
+    footholds: Footholds
+    member: np.ndarray
+    """Each foothold's floor, or -1."""
+    origin: np.ndarray
+    plane: np.ndarray
+    """[floors, 3]: slope along x and y, and the height at `origin`."""
+    level: np.ndarray
+
+    def __len__(self) -> int:
+        return len(self.plane)
+
+    def normals(self, intervals: int) -> np.ndarray:
+        """[intervals, 4, 3]. Each foot keeps its foothold's normal until halfway to the next."""
+        normal, holds = np.tile(UP, (intervals, 4, 1)), self.footholds
+        up = np.column_stack([-self.plane[:, :2], np.ones(len(self))])
+        up = np.vstack([up / np.linalg.norm(up, axis=1, keepdims=True), UP])
+        for leg in np.unique(holds.leg):
+            own = np.flatnonzero(holds.leg == leg)
+            halfway = (holds.last[own[:-1]] + holds.first[own[1:]]) / 2
+            normal[:, leg] = up[self.member[own[np.searchsorted(halfway, np.arange(intervals))]]]
+        return normal
+
+    def corrected(self, step: np.ndarray) -> "Floors":
+        return replace(self, plane=self.plane + step.reshape(-1, 3))
+
+    def judged(self, covariance: np.ndarray) -> "Floors":
+        """Takes as level the floors whose slope the sensors cannot tell from none."""
+        level = self.level.copy()
+        for floor, slope in enumerate(self.plane[:, :2]):
+            spread = covariance[3 * floor : 3 * floor + 2, 3 * floor : 3 * floor + 2] + LEVEL_STD**2 * np.eye(2)
+            level[floor] = slope @ np.linalg.solve(spread, slope) < _LEVEL_TEST
+        return replace(self, level=level)
+
+    def add_to(self, equations: NormalEquations, feet: Feet) -> None:
+        on = self.member >= 0
+        floor, knot, leg = self.member[on], self.footholds.knot[on], self.footholds.leg[on]
+        centre, plane = feet.centre[knot, leg], self.plane[floor]
+        basis = np.column_stack([centre[:, :2] - self.origin[floor], np.ones(len(floor))])
+        above = centre[:, 2] - np.sum(basis * plane, axis=1)
+        up = np.column_stack([-plane[:, :2], np.ones(len(floor))])
+        local, rest = np.zeros((len(floor), u.KNOT)), np.zeros((len(floor), u.CONSTANTS + 3 * len(self) + 1))
+        local[:, u.POSITION], local[:, u.ATTITUDE] = up, np.cross(feet.arm[knot, leg], up)
+        rest[:, u.OF_LEGS.start : u.ROLLING] = np.einsum("ni,nij->nj", up, feet.by_constants[knot, leg])
+        np.put_along_axis(rest, u.CONSTANTS + 3 * floor[:, None] + np.arange(3), -basis, 1)
+        rest[:, -1] = above
+        typical = np.array([1.5 * np.median(np.abs(above[floor == one])) for one in range(len(self))])
+        roughness = np.hypot(typical, _LEAST_ROUGHNESS_M)[floor]
+        std = (roughness * (1 + (above / (3 * roughness)) ** 2))[:, None]
+        equations.add_rows(knot, local / std, rest / std)
+
+        scale = np.repeat(1 / np.where(self.level, LEVEL_STD, _ANY_SLOPE_STD), 2)
+        slopes = u.CONSTANTS + (3 * np.arange(len(self))[:, None] + [0, 1]).ravel()
+        equations.add_shared(np.column_stack([np.diag(scale), scale * self.plane[:, :2].ravel()]), slopes)
+
+
+def find_floors(footholds: Footholds, centre: np.ndarray) -> Floors:
+    """Grows planes from the flattest runs of footholds, forwards and backwards in time."""
+    points = centre[footholds.knot, footholds.leg]
+    member, origins, planes = np.full(len(points), -1), [], []
+    runs = np.arange(len(points) - _SEED + 1)[:, None] + np.arange(_SEED)
+    worst = np.abs(_fit(points[runs])[2]).max(1, initial=0)
+    for seed in np.argsort(worst, kind="stable")[: np.sum(worst < _FLAT_M)]:
+        if (member[runs[seed]] < 0).all() and len(planes) < _MOST_FLOORS:
+            taken = _grow(points, runs[seed], member < 0)
+            origin, plane, _ = _fit(points[taken])
+            member[taken] = len(planes)
+            origins.append(origin)
+            planes.append(plane)
+    shaped = np.reshape(origins, (-1, 2)), np.reshape(planes, (-1, 3))
+    return Floors(footholds, member, *shaped, np.zeros(len(planes), bool))
+
+
+def _grow(points: np.ndarray, seed: np.ndarray, free: np.ndarray) -> np.ndarray:
+    taken = seed
+    while True:
+        origin, plane, _ = _fit(points[taken])
+        near = np.arange(max(taken[0] - _SEED, 0), min(taken[-1] + _SEED + 1, len(points)))
+        above = points[near, 2] - (points[near, :2] - origin) @ plane[:2] - plane[2]
+        grown = np.union1d(taken, near[free[near] & (np.abs(above) < _FLAT_M)])
+        if len(grown) == len(taken):
+            return taken
+        taken = grown
+
+
+def _fit(points: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The origin, plane and residuals of each set of points [..., n, 3]."""
+    mean = points.mean(-2, keepdims=True)
+    xy, z = (points - mean)[..., :2], (points - mean)[..., 2:]
+    slope = np.linalg.solve(xy.swapaxes(-1, -2) @ xy + 1e-4 * np.eye(2), xy.swapaxes(-1, -2) @ z)
+    return mean[..., 0, :2], np.concatenate([slope[..., 0], mean[..., 0, 2:]], -1), (z - xy @ slope)[..., 0]

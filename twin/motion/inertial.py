@@ -1,0 +1,115 @@
+"""The IMU, integrated once at its own rate, from whichever of gyro, accelerometer and attitude a log has."""
+
+from typing import NamedTuple
+
+import numba
+import numpy as np
+from scipy.integrate import cumulative_trapezoid
+from scipy.ndimage import uniform_filter1d
+from scipy.spatial.transform import Rotation
+
+from recorder.description import RobotDescription
+from recorder.session import Channel
+from twin import frames
+from twin.motion.rotations import UP, turn, upright
+
+ACCEL_NOISE, GYRO_NOISE = 2e-3, 2e-4
+"""What a good MEMS part leaves after a second of integration, in m/s and rad. Roughness of the signal adds to it."""
+_BLIND_ACCEL, _BLIND_GYRO = 1.5, 0.3
+"""The same for a quadruped's own motion, which is all that is known where the sensor says nothing."""
+_SHAKE_HZ = 100.0
+"""Impacts shake the torso about this fast, so samples this far apart miss much of what lies between them."""
+_BLIND_AFTER_S = 0.1
+_GRAVITY_WINDOW_S = 3.0
+
+
+class Steps(NamedTuple):
+    """What the IMU says of each interval between knots, in the base's axes at its start, biases still in."""
+
+    turn: np.ndarray
+    velocity: np.ndarray
+    bulge: np.ndarray
+    """How much farther the IMU went than the mean of the two end velocities says."""
+    turn_std: np.ndarray
+    velocity_std: np.ndarray
+
+
+def integral(values: np.ndarray, time: np.ndarray) -> np.ndarray:
+    return cumulative_trapezoid(values, time, axis=0, initial=0)
+
+
+class Inertial:
+    """Vectors are in the base's axes. The `drifting` frame is where integration starts, and wanders with gyro bias."""
+
+    def __init__(self, imu: Channel, time: np.ndarray, description: RobotDescription) -> None:
+        base_from_imu = frames.matrix_from_rpy_deg(description.imu_rpy_deg)
+        self.time, self.has_gyro, self.has_accel = time, "gyro" in imu, "accel" in imu
+        self.period = float(np.median(np.diff(time)))
+        self.reported_up = None
+        if "quat_xyzw" in imu:
+            drifting_from_base = frames.matrix(imu["quat_xyzw"]) @ base_from_imu.T
+            self.reported_up = drifting_from_base[:, 2]
+        if self.has_gyro:
+            self.gyro = imu["gyro"] @ base_from_imu.T
+            self.angle = integral(self.gyro, time)
+            drifting_from_base = _compose(turn(np.diff(self.angle, axis=0)))
+        else:
+            turns = Rotation.from_matrix(drifting_from_base[:-1].swapaxes(1, 2) @ drifting_from_base[1:]).as_rotvec()
+            self.angle = np.vstack([np.zeros(3), np.cumsum(turns, 0)])
+            self.gyro = np.gradient(self.angle, time, axis=0)
+        self._quat = Rotation.from_matrix(drifting_from_base, assume_valid=True).as_quat()
+        accel = imu["accel"] @ base_from_imu.T if self.has_accel else frames.GRAVITY * np.asarray(self.reported_up)
+        self.force = frames.rotate(drifting_from_base, accel)
+        self._gained = integral(self.force, time)
+        self._up = self.force if self.reported_up is None else frames.rotate(drifting_from_base, self.reported_up)
+        self._turn_variance = _variance(time, self.gyro, GYRO_NOISE if self.has_gyro else 10 * GYRO_NOISE, _BLIND_GYRO)
+        self._gain_variance = _variance(time, accel, ACCEL_NOISE if self.has_accel else _BLIND_ACCEL, _BLIND_ACCEL)
+
+    def at(self, time: np.ndarray, values: np.ndarray) -> np.ndarray:
+        return frames.interpolate(time, self.time, values)
+
+    def drifting_from_base(self, time: np.ndarray) -> np.ndarray:
+        return frames.matrix(frames.interpolate_quaternions(time, self.time, self._quat))
+
+    def rough_attitude(self, knots: np.ndarray) -> np.ndarray:
+        """world_from_base to a degree or so: over a few seconds, the mean specific force points up."""
+        reach = np.clip(knots + np.array([[-0.5], [0.5]]) * _GRAVITY_WINDOW_S, knots[0], knots[-1])
+        up = np.diff(self.at(reach, integral(self._up, self.time)), axis=0)[0]
+        up = uniform_filter1d(up / (np.linalg.norm(up, axis=1, keepdims=True) + 1e-12), len(knots) // 20 + 1, axis=0)
+        overall = upright(up.mean(0, keepdims=True) + 1e-9 * UP)[0]
+        return upright(up @ overall.T + 1e-9 * UP) @ overall @ self.drifting_from_base(knots)
+
+    def steps(self, knots: np.ndarray) -> Steps:
+        drifting_from_base, gained = self.drifting_from_base(knots), self.at(knots, self._gained)
+        start = drifting_from_base[:-1]
+        # Knots and samples together, so that the double integral is exact at the knots.
+        both = np.union1d(knots, self.time)
+        travelled = integral(self.at(both, self._gained), both)[np.searchsorted(both, knots)]
+        bulge = np.diff(travelled, axis=0) - (gained[1:] + gained[:-1]) / 2 * np.diff(knots)[:, None]
+        return Steps(
+            start.swapaxes(1, 2) @ drifting_from_base[1:],
+            frames.unrotate(start, np.diff(gained, axis=0)),
+            frames.unrotate(start, bulge),
+            *(np.sqrt(np.diff(self.at(knots, total)) + 1e-14) for total in (self._turn_variance, self._gain_variance)),
+        )
+
+
+def _variance(time: np.ndarray, signal: np.ndarray, noise: float, blind: float) -> np.ndarray:
+    """The running variance of a signal's integral: noise, what falls between samples, and gaps."""
+    dt = np.diff(time)
+    missed = np.minimum(dt * _SHAKE_HZ, 0.3) ** 2 * np.mean(np.diff(signal, axis=0) ** 2, axis=1)
+    lost = np.minimum(np.maximum(dt - 1.5 * np.median(dt), 0) / _BLIND_AFTER_S, 1)
+    return np.append(0, np.cumsum(missed * dt**2 + (noise**2 + (lost * blind) ** 2) * dt))
+
+
+@numba.njit(cache=True, nogil=True)
+def _compose(turns: np.ndarray) -> np.ndarray:
+    total = np.zeros((len(turns) + 1, 3, 3))
+    for i in range(3):
+        total[0, i, i] = 1.0
+    for n in range(len(turns)):
+        for i in range(3):
+            for j in range(3):
+                for k in range(3):
+                    total[n + 1, i, j] += total[n, i, k] * turns[n, k, j]
+    return total

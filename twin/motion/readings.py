@@ -1,0 +1,91 @@
+"""One unbroken stretch of a session, resampled for the smoother."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from recorder.session import Channel, Session
+from twin import frames
+from twin.dynamics import Rates
+from twin.motion import contact
+from twin.motion.inertial import Inertial, Steps, integral
+from twin.robot import Robot
+
+KNOT_RATE_HZ = 100
+_MARGIN_S = 0.3
+
+
+@dataclass(frozen=True)
+class Readings:
+    """Times count from the stretch's start. Arrays have one row per knot."""
+
+    robot: Robot
+    knots: np.ndarray
+    inertial: Inertial
+    steps: Steps
+    joint_position: np.ndarray
+    angular_velocity: np.ndarray
+    loaded: np.ndarray | None
+    """[knots, 4] by foot sensors or torques; None if the log has neither."""
+    joints_known: np.ndarray
+
+    @property
+    def dt(self) -> np.ndarray:
+        return np.diff(self.knots)
+
+
+def around(channel: Channel, time: np.ndarray) -> Channel:
+    """The samples that span these times, on a clock that starts with them."""
+    part = channel.between(time[0] - _MARGIN_S, time[-1] + _MARGIN_S)
+    return Channel(part.time - time[0], {name: np.asarray(rows, float) for name, rows in part.signals.items()})
+
+
+def slope(time: np.ndarray, known_time: np.ndarray, values: np.ndarray, width: float) -> np.ndarray:
+    """The mean rate of change over `width` seconds around each time."""
+    ends = np.clip(time + np.array([[-width], [width]]) / 2, known_time[0], known_time[-1])
+    before, after = frames.interpolate(ends, known_time, values)
+    return (after - before) / np.maximum(ends[1] - ends[0], 1e-9)[:, None]
+
+
+def averaged(time: np.ndarray, known_time: np.ndarray, values: np.ndarray, width: float) -> np.ndarray:
+    """The mean over `width` seconds around each time, or the sample there if samples are that far apart."""
+    if width < 1.5 * np.median(np.diff(known_time)):
+        return frames.interpolate(time, known_time, values)
+    return slope(time, known_time, integral(values, known_time), width)
+
+
+def joint_velocity(joints: Channel, time: np.ndarray, width: float) -> np.ndarray:
+    if "velocity" in joints:
+        return averaged(time, joints.time, joints["velocity"], width)
+    return slope(time, joints.time, joints["position"], 2 * width)
+
+
+def in_gap(time: np.ndarray, known_time: np.ndarray, longest_s: float) -> np.ndarray:
+    """Whether each time falls between two samples that are farther apart than this, and than the log's habit."""
+    after = np.clip(np.searchsorted(known_time, time), 1, len(known_time) - 1)
+    before, after = known_time[after - 1], known_time[after]
+    usual = np.median(np.diff(known_time))
+    return (after - before > max(longest_s, 2.5 * usual)) & (np.minimum(time - before, after - time) > usual / 2)
+
+
+def read(session: Session, robot: Robot, time: np.ndarray, force_threshold: np.ndarray | None) -> Readings:
+    imu, joints = around(session.channels["imu"], time), around(session.channels["joints"], time)
+    span = time[-1] - time[0]
+    stride = max(1, round((len(time) - 1) / span / KNOT_RATE_HZ))
+    knots = np.append(time[:-stride:stride], time[-1]) - time[0]
+    width = span / (len(knots) - 1)
+    inertial = Inertial(imu, imu.time, robot.description)
+    steps, gyro = inertial.steps(knots), averaged(knots, imu.time, inertial.gyro, width)
+    position, loaded = frames.interpolate(knots, joints.time, joints["position"]), None
+    if force_threshold is not None:
+        sensors = session.channels["foot_force"]
+        nearby = sensors.rows(slice(*np.searchsorted(sensors.time, time[[0, -1]]) + [0, 1]))
+        if len(nearby):
+            loaded = frames.interpolate(time[0] + knots, nearby.time, contact.force_size(nearby["force"]))
+            loaded = loaded > force_threshold
+    elif "torque" in joints and joints["torque"].any():
+        speed = joint_velocity(joints, knots, width)
+        force = frames.unrotate(inertial.drifting_from_base(knots), averaged(knots, imu.time, inertial.force, width))
+        rates = Rates(force, gyro, np.gradient(gyro, knots, axis=0), speed, np.gradient(speed, knots, axis=0))
+        loaded = contact.loaded_by_torque(robot, position, rates, averaged(knots, joints.time, joints["torque"], width))
+    return Readings(robot, knots, inertial, steps, position, gyro, loaded, ~in_gap(knots, joints.time, width))

@@ -1,0 +1,82 @@
+"""From the smoother's knots to the base's motion at the output's rate."""
+
+import numpy as np
+from scipy.ndimage import maximum_filter1d
+from scipy.spatial.transform import Rotation
+
+from recorder.session import Channel
+from twin import frames
+from twin.motion import contact
+from twin.motion import unknowns as u
+from twin.motion.inertial import integral
+from twin.motion.readings import Readings, averaged, in_gap, joint_velocity, slope
+from twin.motion.rotations import UP, skew
+from twin.motion.smoother import Smoothed
+from twin.motion.trajectory import Motion
+from twin.state import State
+
+UNKNOWN_ABOVE_MS = 0.5
+"""A velocity that is less certain than this is reported as unknown."""
+_LONGEST_BRIDGED_S = 0.03
+_SLIP_MS = 0.08
+
+
+def sample(readings: Readings, smoothed: Smoothed, joints: Channel, time: np.ndarray) -> Motion:
+    """`time` and `joints` count from the stretch's start."""
+    inertial, constants, width = readings.inertial, smoothed.constants.mean, time[1] - time[0]
+    position, velocity, attitude = _between_knots(readings, smoothed, time)
+    gyro = averaged(time + constants[u.GYRO_LAG], inertial.time, inertial.gyro, width)
+    spin, imu = gyro * (1 - constants[u.GYRO_SCALE]) - constants[u.GYRO_BIAS], readings.robot.description.imu_position_m
+    state = State(
+        position - attitude @ imu,
+        Rotation.from_matrix(attitude).as_quat(),
+        frames.unrotate(attitude, velocity) - np.cross(spin, imu),
+        spin,
+        frames.interpolate(time, joints.time, joints["position"]) - constants[u.ENCODER_OFFSET],
+        joint_velocity(joints, time, width),
+    )
+    std = _velocity_std(readings, smoothed, time, state.velocity)
+    lost = in_gap(time, inertial.time, _LONGEST_BRIDGED_S) | in_gap(time, joints.time, _LONGEST_BRIDGED_S)
+    std[lost | (std.max(1) > UNKNOWN_ABOVE_MS)] = np.nan
+    return Motion(time, state, std, *_contacts(readings, smoothed, time), {})
+
+
+def _between_knots(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> tuple[np.ndarray, ...]:
+    """The IMU gives the fast part of the motion, and the knots correct its slow drift."""
+    inertial, knots, path, constants = readings.inertial, readings.knots, smoothed.path, smoothed.constants.mean
+    world_from_drifting = path.world_from_base @ inertial.drifting_from_base(knots).swapaxes(1, 2)
+    turned = time + constants[u.GYRO_LAG]
+    attitude = frames.interpolate(turned, knots, world_from_drifting) @ inertial.drifting_from_base(turned)
+
+    force = frames.rotate(frames.interpolate(inertial.time, knots, world_from_drifting), inertial.force)
+    gained = integral(force - frames.GRAVITY * UP, inertial.time)
+    velocity = gained + frames.interpolate(inertial.time, knots, path.velocity - inertial.at(knots, gained))
+    travelled, moved = integral(velocity, inertial.time), time + constants[u.ACCEL_LAG]
+    position = inertial.at(moved, travelled)
+    position += frames.interpolate(moved, knots, path.position - inertial.at(knots, travelled))
+    return position, inertial.at(moved, velocity), attitude
+
+
+def _velocity_std(readings: Readings, smoothed: Smoothed, time: np.ndarray, velocity: np.ndarray) -> np.ndarray:
+    path, inertial = smoothed.path, readings.inertial
+    base_from_world = path.world_from_base.swapaxes(1, 2)
+    jacobian = np.concatenate([base_from_world, base_from_world @ skew(path.velocity)], axis=2)
+    variance = np.sum(jacobian @ smoothed.covariance[:, 3:, 3:] * jacobian, axis=2)
+    # When a sample was taken is known to within its period, and the lag only so well.
+    timing = np.hypot(inertial.period / np.sqrt(12), smoothed.constants.std[u.ACCEL_LAG])
+    mistimed = timing * slope(time, time, velocity, 2 * (time[1] - time[0]))
+    return np.sqrt(frames.interpolate(time, readings.knots, variance) + mistimed**2)
+
+
+def _contacts(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    knots, standing = readings.knots, smoothed.trust.standing
+    brief = round(0.03 / readings.dt.mean())
+    if readings.loaded is None:
+        loaded = maximum_filter1d(contact.lasting(standing, brief), 3, axis=0)
+        loaded = frames.interpolate(time, (knots[1:] + knots[:-1]) / 2, loaded.astype(float)) > 0.5
+        return loaded, np.zeros_like(loaded)
+    loaded = contact.lasting(readings.loaded & readings.joints_known[:, None], brief)
+    sliding = loaded[1:] & loaded[:-1] & ~standing & (smoothed.foot_speed > _SLIP_MS)
+    loaded = frames.interpolate(time, knots, loaded.astype(float)) > 0.5
+    sliding = frames.interpolate(time, (knots[1:] + knots[:-1]) / 2, contact.lasting(sliding, brief).astype(float))
+    return loaded, loaded & (sliding > 0.5)
