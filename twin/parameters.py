@@ -44,6 +44,7 @@ _ROWS = (
     Parameter("armature_kgm2", 12, "kg·m²", "Rotor inertia, at the joint", _in_model("dof_armature"), 0),
     Parameter("joint_friction_nm", 12, "N·m", "Dry friction at zero load", _in_model("dof_frictionloss"), 0),
     Parameter("joint_damping_nms", 12, "N·m·s/rad", "Viscous friction", _in_model("dof_damping"), 0),
+    Parameter("joint_torque_bias_nm", 12, "N·m", "A steady torque that the model lacks, as from cables", 0),
     Parameter("no_load_speed_rads", 12, "rad/s", "The speed at which a motor has no driving torque left", np.inf, 1),
     Parameter("stall_torque_factor", 12, "", "Torque-speed line at zero speed, over the torque limit", 1.5, 1),
     Parameter("action_delay_s", 1, "s", "From the state that the policy read until its target takes effect", 0, 0),
