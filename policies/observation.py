@@ -1,0 +1,109 @@
+"""The observation builder and its history, for batches of robots. Training and replay share them."""
+
+import numpy as np
+
+from policies.manifest import Manifest, Observation, Term
+from twin.controller import Sensors
+
+
+class ObservationBuilder:
+    """Goes between a robot's own joint order, `joints`, and the network's."""
+
+    def __init__(self, manifest: Manifest, joints: tuple[str, ...]) -> None:
+        self.manifest, self.size = manifest, manifest.observation.size
+        self.layout = manifest.observation.layout
+        self.to_network = manifest.joint_order(joints)
+        self.to_robot = np.argsort(self.to_network)
+        self._default, self._action_scale = np.full(12, manifest.default_pose), np.full(12, manifest.action.scale)
+        self.scale = np.concatenate([np.full(term.size, term.scale, np.float32) for term, _ in self.layout])
+        self.offset = np.concatenate([np.full(term.size, term.offset, np.float32) for term, _ in self.layout])
+
+    def build(
+        self, sensors: Sensors, command: np.ndarray, last_action: np.ndarray, steps: np.ndarray | int = 0
+    ) -> np.ndarray:
+        """[count, size]. `last_action` is in the network's order; `steps` counts from each robot's start."""
+        values = np.empty((len(command), self.size), np.float32)
+        for term, place in self.layout:
+            quantity = self._quantity(term, sensors, command, last_action, steps)
+            values[:, place] = quantity[..., term.components] if term.components else quantity
+        values *= self.scale
+        values += self.offset
+        return _clipped(values, self.manifest.observation.clip)
+
+    def _quantity(
+        self, term: Term, sensors: Sensors, command: np.ndarray, last_action: np.ndarray, steps: np.ndarray | int
+    ) -> np.ndarray:
+        match term.name:
+            case "angular_velocity":
+                return sensors.angular_velocity
+            case "gravity":
+                return sensors.gravity
+            case "roll_pitch":
+                x, y, z = sensors.gravity.T
+                return np.stack([np.arctan2(-y, -z), np.arctan2(x, np.hypot(y, z))], -1)
+            case "command":
+                return command
+            case "joint_position":
+                return sensors.joint_position[:, self.to_network] - self._default
+            case "joint_velocity":
+                return sensors.joint_velocity[:, self.to_network]
+            case "last_action":
+                return last_action
+            case "constant":
+                return np.array(term.value)
+            case "clock":
+                assert term.period_s
+                cycles = np.reshape(steps, (-1, 1)) / self.manifest.rate_hz / term.period_s
+                return np.sin(2 * np.pi * (cycles + term.phases))
+
+    def clip_action(self, action: np.ndarray) -> np.ndarray:
+        return _clipped(action, self.manifest.action.clip)
+
+    def target(self, action: np.ndarray) -> np.ndarray:
+        """Joint angles in the robot's order, for a clipped action."""
+        return (self._default + self._action_scale * action)[..., self.to_robot]
+
+    def action_of(self, target: np.ndarray) -> np.ndarray:
+        return (target[..., self.to_network] - self._default) / self._action_scale
+
+    def per_joint(self, value: float | list[float]) -> np.ndarray:
+        """One of the manifest's per-joint values, in the robot's order."""
+        return np.full(12, value, float)[self.to_robot]
+
+
+def _clipped(values: np.ndarray, limit: float | None) -> np.ndarray:
+    return values if limit is None else values.clip(-limit, limit)
+
+
+class History:
+    """Each robot's latest samples, oldest first. A robot's first sample fills its history, unless `zeros` do."""
+
+    def __init__(self, count: int, length: int, shape: tuple[int, ...], zeros: bool = False) -> None:
+        self.values = np.zeros((count, length, *shape), np.float32)
+        self.fresh, self._zeros = np.ones(count, bool), zeros
+
+    def reset(self, ids: np.ndarray) -> None:
+        """These robots start again with the next `push`."""
+        self.fresh[ids] = True
+
+    def push(self, samples: np.ndarray) -> np.ndarray:
+        """Gives [count, length, ...], a new array that later calls leave alone."""
+        self.values = np.concatenate([self.values[:, 1:], samples[:, None]], 1, dtype=np.float32)
+        if self.fresh.any():
+            self.values[self.fresh, :-1] = 0 if self._zeros else samples[self.fresh, None]
+            self.fresh[:] = False
+        return self.values
+
+
+def window_length(observation: Observation) -> int:
+    """How many observations, up to the newest, the network's inputs are made of."""
+    return observation.history.length + (not observation.history.includes_current)
+
+
+def observation_inputs(observation: Observation, window: np.ndarray) -> dict[str, np.ndarray]:
+    """The network's inputs by name, each [count, values], from [count, window_length, size] with the oldest first."""
+    layout = observation.history
+    past = window[:, : layout.length][:, :: -1 if layout.order == "newest_first" else 1]
+    groups = [past[..., place] for _, place in observation.layout] if layout.group_by == "term" else [past]
+    inputs = {observation.input: np.concatenate([group.reshape(len(past), -1) for group in groups], 1)}
+    return inputs | ({observation.current_input: window[:, -1]} if observation.current_input else {})
