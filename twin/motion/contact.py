@@ -3,7 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
-from scipy.ndimage import median_filter, minimum_filter1d, uniform_filter1d
+from scipy.ndimage import minimum_filter1d, percentile_filter, uniform_filter1d
 
 from recorder.session import Session
 from twin import dynamics, frames
@@ -14,8 +14,12 @@ _LOADED_SHARE = 0.1
 _SWING_LEVER_M = 0.01
 """The robot's weight on this lever is a torque that a swinging leg may leave unexplained."""
 _NEAR_LOWEST_M = 0.01
+_REST_S = 1.0
 _LEAST_SCATTER_MS = 0.002
 _SCATTER_WINDOW_S = 1.0
+PCT = 50
+_ASKEW = 0.1
+"""How far the ground under a sliding foot may be from the normal that it is given, in radians."""
 _OUTLIER = 3.0
 """A foot this many times faster than the usual scatter counts for a quarter as much, and soon for nothing."""
 
@@ -62,30 +66,44 @@ def lowest_feet(foot_height: np.ndarray, support: np.ndarray) -> np.ndarray:
     return low & (support > 0.4 * frames.GRAVITY)[:, None]
 
 
+def at_rest(joint_position: np.ndarray, gyro: np.ndarray, specific_force: np.ndarray, dt: float) -> np.ndarray:
+    """Even a careful carrier shakes the robot more than this."""
+    quiet, size = np.ones(len(gyro), bool), round(_REST_S / dt) | 1
+    for signal, most in ((joint_position, 0.003), (gyro, 0.01), (specific_force, 0.1)):
+        variance = uniform_filter1d(signal**2, size, axis=0) - uniform_filter1d(signal, size, axis=0) ** 2
+        quiet &= variance.max(1) < most**2
+    # Falling is quiet too.
+    return quiet & (np.abs(np.linalg.norm(specific_force, axis=1) / frames.GRAVITY - 1) < 0.1)
+
+
 class Trust(NamedTuple):
     scatter: np.ndarray
     """[intervals], the speed that a foot which stands seems to have, per axis."""
     weight: np.ndarray
     """[intervals, 4]: near 1 for a foot that stands, near 0 for one that slides or swings."""
+    pressing: np.ndarray
+    """[intervals, 4], the same for movement across the ground, which a sliding foot still has none of."""
 
     @property
     def standing(self) -> np.ndarray:
         return self.weight > 0.25
 
 
-def trust_feet(foot_velocity: np.ndarray, candidates: np.ndarray, dt: float, least: float) -> Trust:
+def trust_feet(foot_velocity: np.ndarray, normal: np.ndarray, candidates: np.ndarray, dt: float, least: float) -> Trust:
     """Judges each foot against the stillest ones of the second around it, so no threshold depends on the robot."""
     square = np.mean(foot_velocity**2, axis=-1)
+    square = np.stack([square, np.sum(foot_velocity * normal, axis=-1) ** 2 + _ASKEW**2 * square])
     # A foot that slips in one interval has often begun to in the one before.
-    square = np.maximum(square, uniform_filter1d(square, 3, axis=0))
+    square, across = np.maximum(square, uniform_filter1d(square, 3, axis=1))
     stillest = np.sqrt(np.where(candidates, square, np.inf).min(1))
     touching = np.flatnonzero(np.isfinite(stillest))
     if not len(touching):
-        return Trust(np.ones(len(square)), np.zeros_like(square))
+        return Trust(np.ones(len(square)), np.zeros_like(square), np.zeros_like(square))
     size = min(round(_SCATTER_WINDOW_S / dt), len(touching)) | 1
-    usual = uniform_filter1d(median_filter(stillest[touching], size, mode="reflect"), size // 2 + 1)
+    usual = uniform_filter1d(percentile_filter(stillest[touching], PCT, size, mode="reflect"), size // 2 + 1)
     scatter = np.hypot(np.interp(np.arange(len(square)), touching, usual), max(least, _LEAST_SCATTER_MS))
-    return Trust(scatter, candidates / (1 + square / (_OUTLIER * scatter[:, None]) ** 2) ** 2)
+    weight, pressing = candidates / (1 + np.stack([square, across]) / (_OUTLIER * scatter[:, None]) ** 2) ** 2
+    return Trust(scatter, weight, np.maximum(weight, pressing))
 
 
 def lasting(flags: np.ndarray, samples: int) -> np.ndarray:

@@ -3,6 +3,7 @@
 from typing import NamedTuple
 
 import numpy as np
+from scipy.ndimage import uniform_filter1d
 
 from twin import frames
 from twin.motion import unknowns as u
@@ -12,11 +13,10 @@ from twin.motion.rotations import UP, skew, small_turn
 
 _LEAST_BULGE_STD_M = 5e-6
 """Keeps the equations well conditioned."""
-_WILD = 4.0
-"""An IMU step this many deviations off was clipped or lost its peak."""
+_UPSET_S = 0.15
 _TILT_STD_RAD, _TILT_MEMORY_S = 0.015, 3.0
 """A robot's own attitude filter errs by about this much, and for about this long."""
-_TOP_SPEED_MS = 100.0
+_TOP_SPEED_MS = 30.0
 _EYE = np.eye(3)
 
 
@@ -51,23 +51,21 @@ def place_feet(readings: Readings, path: u.Path, constants: np.ndarray) -> Feet:
 
 def slide(feet: Feet, normal: np.ndarray, radius: float, constants: np.ndarray) -> np.ndarray:
     """[knots - 1, 4, 3], how far each foot moves beyond rolling on ground with this normal."""
-    rolled = radius * (1 + constants[u.ROLLING]) * np.cross(feet.shank_turn, normal)
+    rolled = radius * np.cross(feet.shank_turn, normal)
     return np.diff(feet.centre, axis=0) - rolled + constants[u.SINKING] * feet.stride[..., None] * normal
 
 
-def add_feet(
-    equations: NormalEquations, feet: Feet, slid: np.ndarray, normal: np.ndarray, radius: float, scale: np.ndarray
-) -> None:
-    """A foot that stands does not slide. `scale` is [knots - 1, 4], one over the standard deviation."""
-    rows = np.zeros((*slid.shape, 2 * u.KNOT + 17))
+def add_feet(equations: NormalEquations, feet: Feet, slid: np.ndarray, normal: np.ndarray, scale: np.ndarray) -> None:
+    """A foot that stands does not slide. `scale` [knots - 1, 4, 2] is 1 / std along the ground and across it."""
+    rows = np.zeros((*slid.shape, 2 * u.KNOT + 16))
     first, second, shared = rows[..., : u.KNOT], rows[..., u.KNOT :], rows[..., 2 * u.KNOT :]
     lever = skew(feet.arm)
     first[..., u.POSITION], first[..., u.ATTITUDE] = -_EYE, lever[:-1]
     second[..., u.POSITION], second[..., u.ATTITUDE] = _EYE, -lever[1:]
     np.subtract(feet.by_constants[1:], feet.by_constants[:-1], out=shared[..., :14])
-    shared[..., 14] = -radius * np.cross(feet.shank_turn, normal)
-    shared[..., 15], shared[..., 16] = feet.stride[..., None] * normal, slid
-    rows *= scale[..., None, None]
+    shared[..., 14], shared[..., 15] = feet.stride[..., None] * normal, slid
+    along, across = scale[..., 0, None, None], scale[..., 1, None, None]
+    rows = (along * _EYE + (across - along) * normal[..., None] * normal[..., None, :]) @ rows
     equations.add_links(rows.reshape(len(rows), 12, -1), u.OF_LEGS)
 
 
@@ -93,15 +91,20 @@ def add_imu(equations: NormalEquations, readings: Readings, path: u.Path, consta
     excess = frames.rotate(midway, constants[u.GYRO_BIAS] * dt + constants[u.GYRO_SCALE] * angle)
     shared[:, 2, :, -1] = small_turn(after @ (before @ steps.turn).swapaxes(1, 2)) + excess
 
-    bulge_std = np.hypot(steps.velocity_std * dt[:, 0] / np.sqrt(12), _LEAST_BULGE_STD_M)
-    std = np.column_stack([bulge_std, steps.velocity_std, steps.turn_std])
+    # The sensors err along their own axes, one at a time.
+    rows = before.swapaxes(1, 2)[:, None] @ rows
+    bulge_std = np.hypot(steps.velocity_std * dt / np.sqrt(12), _LEAST_BULGE_STD_M)
+    std = np.stack([bulge_std, steps.velocity_std, steps.turn_std], 1)
     if robust:
-        std = np.hypot(std, np.linalg.norm(shared[..., -1], axis=-1) / np.sqrt(3) * ROBUST)
-    rows /= std[..., None, None]
+        # A step that is far off, or a run of them that lean one way, was clipped, shaken or lost its peak.
+        missed, run = rows[..., -1], round(_UPSET_S / dt.mean()) | 1
+        leaning = uniform_filter1d(missed / std, run, axis=0)
+        std = np.sqrt(std**2 * (1 + ROBUST * run * np.mean(leaning**2, -1, keepdims=True)) + missed**2 / 2)
+    rows /= std[..., None]
     equations.add_links(rows.reshape(len(rows), 9, -1), u.OF_IMU)
 
 
-ROBUST = 1.0
+ROBUST = 2.0
 
 
 def add_priors(equations: NormalEquations, readings: Readings, path: u.Path) -> None:
@@ -117,6 +120,9 @@ def add_priors(equations: NormalEquations, readings: Readings, path: u.Path) -> 
         equations.add_knots(slice(None), scale * np.eye(u.KNOT)[6:8], scale * np.column_stack([-up[:, 1], up[:, 0]]))
 
 
-def add_belief(equations: NormalEquations, belief: u.Constants, constants: np.ndarray) -> None:
+def add_belief(equations: NormalEquations, belief: u.Constants, constants: np.ndarray, softness: float) -> None:
+    """Offsets that are fitted to soft feet would mimic their give, so they are then held near zero."""
+    held = np.sqrt(softness / (1.001 - softness)) / u.ENCODER_OFFSET_STD
+    equations.add_shared(held * np.column_stack([np.eye(12), constants[u.ENCODER_OFFSET]]), np.r_[u.ENCODER_OFFSET])
     whiten = np.linalg.inv(np.linalg.cholesky(belief.covariance))
     equations.add_shared(np.column_stack([whiten, whiten @ (constants - belief.mean)]), np.arange(u.CONSTANTS))

@@ -12,8 +12,8 @@ from twin.motion.rotations import UP
 _LEAST_STANCE_S = 0.04
 _SEED = 10
 """This many footholds in a row must lie on a plane, which those on stairs or across a kerb do not."""
-_FLAT_M = 0.005
-_LEAST_ROUGHNESS_M = 0.0005
+_FLAT_M, _YIELDING_S = 0.005, 0.2
+"""A foothold this near a plane is on it. Soft feet get more: what they seem to move in this time."""
 _MOST_FLOORS = 12
 LEVEL_STD = 0.001
 """How far from level a floor that was built to be level is."""
@@ -51,6 +51,7 @@ class Floors:
     plane: np.ndarray
     """[floors, 3]: slope along x and y, and the height at `origin`."""
     level: np.ndarray
+    tolerance: float
 
     def __len__(self) -> int:
         return len(self.plane)
@@ -86,11 +87,11 @@ class Floors:
         up = np.column_stack([-plane[:, :2], np.ones(len(floor))])
         local, rest = np.zeros((len(floor), u.KNOT)), np.zeros((len(floor), u.CONSTANTS + 3 * len(self) + 1))
         local[:, u.POSITION], local[:, u.ATTITUDE] = up, np.cross(feet.arm[knot, leg], up)
-        rest[:, u.OF_LEGS.start : u.ROLLING] = np.einsum("ni,nij->nj", up, feet.by_constants[knot, leg])
+        rest[:, u.OF_LEGS.start : u.SINKING] = np.einsum("ni,nij->nj", up, feet.by_constants[knot, leg])
         np.put_along_axis(rest, u.CONSTANTS + 3 * floor[:, None] + np.arange(3), -basis, 1)
         rest[:, -1] = above
         typical = np.array([1.5 * np.median(np.abs(above[floor == one])) for one in range(len(self))])
-        roughness = np.hypot(typical, _LEAST_ROUGHNESS_M)[floor]
+        roughness = np.hypot(typical, self.tolerance / 10)[floor]
         std = (roughness * (1 + (above / (3 * roughness)) ** 2))[:, None]
         equations.add_rows(knot, local / std, rest / std)
 
@@ -99,30 +100,30 @@ class Floors:
         equations.add_shared(np.column_stack([np.diag(scale), scale * self.plane[:, :2].ravel()]), slopes)
 
 
-def find_floors(footholds: Footholds, centre: np.ndarray) -> Floors:
+def find_floors(footholds: Footholds, centre: np.ndarray, scatter: float) -> Floors:
     """Grows planes from the flattest runs of footholds, forwards and backwards in time."""
-    points = centre[footholds.knot, footholds.leg]
+    points, tolerance = centre[footholds.knot, footholds.leg], max(_FLAT_M, scatter * _YIELDING_S)
     member, origins, planes = np.full(len(points), -1), [], []
     runs = np.arange(len(points) - _SEED + 1)[:, None] + np.arange(_SEED)
     worst = np.abs(_fit(points[runs])[2]).max(1, initial=0)
-    for seed in np.argsort(worst, kind="stable")[: np.sum(worst < _FLAT_M)]:
+    for seed in np.argsort(worst, kind="stable")[: np.sum(worst < tolerance)]:
         if (member[runs[seed]] < 0).all() and len(planes) < _MOST_FLOORS:
-            taken = _grow(points, runs[seed], member < 0)
+            taken = _grow(points, runs[seed], member < 0, tolerance)
             origin, plane, _ = _fit(points[taken])
             member[taken] = len(planes)
             origins.append(origin)
             planes.append(plane)
     shaped = np.reshape(origins, (-1, 2)), np.reshape(planes, (-1, 3))
-    return Floors(footholds, member, *shaped, np.zeros(len(planes), bool))
+    return Floors(footholds, member, *shaped, np.zeros(len(planes), bool), tolerance)
 
 
-def _grow(points: np.ndarray, seed: np.ndarray, free: np.ndarray) -> np.ndarray:
+def _grow(points: np.ndarray, seed: np.ndarray, free: np.ndarray, tolerance: float) -> np.ndarray:
     taken = seed
     while True:
         origin, plane, _ = _fit(points[taken])
         near = np.arange(max(taken[0] - _SEED, 0), min(taken[-1] + _SEED + 1, len(points)))
         above = points[near, 2] - (points[near, :2] - origin) @ plane[:2] - plane[2]
-        grown = np.union1d(taken, near[free[near] & (np.abs(above) < _FLAT_M)])
+        grown = np.union1d(taken, near[free[near] & (np.abs(above) < tolerance)])
         if len(grown) == len(taken):
             return taken
         taken = grown

@@ -20,6 +20,7 @@ _BLIND_ACCEL, _BLIND_GYRO = 1.5, 0.3
 _SHAKE_HZ = 100.0
 """Impacts shake the torso about this fast, so samples this far apart miss much of what lies between them."""
 _BLIND_AFTER_S = 0.1
+_LEAST_RANGE_MS2 = 1.9 * frames.GRAVITY
 _GRAVITY_WINDOW_S = 3.0
 
 
@@ -41,8 +42,8 @@ def integral(values: np.ndarray, time: np.ndarray) -> np.ndarray:
 class Inertial:
     """Vectors are in the base's axes. The `drifting` frame is where integration starts, and wanders with gyro bias."""
 
-    def __init__(self, imu: Channel, time: np.ndarray, description: RobotDescription) -> None:
-        base_from_imu = frames.matrix_from_rpy_deg(description.imu_rpy_deg)
+    def __init__(self, imu: Channel, description: RobotDescription) -> None:
+        base_from_imu, time = frames.matrix_from_rpy_deg(description.imu_rpy_deg), imu.time
         self.time, self.has_gyro, self.has_accel = time, "gyro" in imu, "accel" in imu
         self.period = float(np.median(np.diff(time)))
         self.reported_up = None
@@ -63,7 +64,9 @@ class Inertial:
         self._gained = integral(self.force, time)
         self._up = self.force if self.reported_up is None else frames.rotate(drifting_from_base, self.reported_up)
         self._turn_variance = _variance(time, self.gyro, GYRO_NOISE if self.has_gyro else 10 * GYRO_NOISE, _BLIND_GYRO)
-        self._gain_variance = _variance(time, accel, ACCEL_NOISE if self.has_accel else _BLIND_ACCEL, _BLIND_ACCEL)
+        self.gain_variance = _variance(time, accel, ACCEL_NOISE if self.has_accel else _BLIND_ACCEL, _BLIND_ACCEL)
+        if self.has_accel:
+            self.gain_variance += np.cumsum((_clipped(imu["accel"]) * self.period) ** 2, 0) @ base_from_imu.T**2
 
     def at(self, time: np.ndarray, values: np.ndarray) -> np.ndarray:
         return frames.interpolate(time, self.time, values)
@@ -90,16 +93,25 @@ class Inertial:
             start.swapaxes(1, 2) @ drifting_from_base[1:],
             frames.unrotate(start, np.diff(gained, axis=0)),
             frames.unrotate(start, bulge),
-            *(np.sqrt(np.diff(self.at(knots, total)) + 1e-14) for total in (self._turn_variance, self._gain_variance)),
+            *(
+                np.sqrt(np.diff(self.at(knots, total), axis=0) + 1e-12)
+                for total in (self._turn_variance, self.gain_variance)
+            ),
         )
 
 
 def _variance(time: np.ndarray, signal: np.ndarray, noise: float, blind: float) -> np.ndarray:
     """The running variance of a signal's integral: noise, what falls between samples, and gaps."""
-    dt = np.diff(time)
-    missed = np.minimum(dt * _SHAKE_HZ, 0.3) ** 2 * np.mean(np.diff(signal, axis=0) ** 2, axis=1)
+    dt, jump = np.diff(time)[:, None], np.diff(signal, axis=0) ** 2
+    missed = np.minimum(dt * _SHAKE_HZ, 0.3) ** 2 * (jump + jump.mean(1, keepdims=True)) / 2
     lost = np.minimum(np.maximum(dt - 1.5 * np.median(dt), 0) / _BLIND_AFTER_S, 1)
-    return np.append(0, np.cumsum(missed * dt**2 + (noise**2 + (lost * blind) ** 2) * dt))
+    return np.vstack([np.zeros(3), np.cumsum(missed * dt**2 + (noise**2 + (lost * blind) ** 2) * dt, 0)])
+
+
+def _clipped(accel: np.ndarray) -> np.ndarray:
+    """The size of each sample that sits at the sensor's limit, which is also how much of it may be missing."""
+    size = np.abs(accel)
+    return size * (size > max(0.98 * size.max(), _LEAST_RANGE_MS2))
 
 
 @numba.njit(cache=True, nogil=True)

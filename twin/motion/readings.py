@@ -12,7 +12,7 @@ from twin.motion.inertial import Inertial, Steps, integral
 from twin.robot import Robot
 
 KNOT_RATE_HZ = 100
-_MARGIN_S = 0.3
+_MARGIN_S = 0.05
 
 
 @dataclass(frozen=True)
@@ -27,6 +27,8 @@ class Readings:
     angular_velocity: np.ndarray
     loaded: np.ndarray | None
     """[knots, 4] by foot sensors or torques; None if the log has neither."""
+    resting: np.ndarray
+    """Nothing moves, so the feet stand even if the robot lies on its belly."""
     joints_known: np.ndarray
 
     @property
@@ -36,7 +38,8 @@ class Readings:
 
 def around(channel: Channel, time: np.ndarray) -> Channel:
     """The samples that span these times, on a clock that starts with them."""
-    part = channel.between(time[0] - _MARGIN_S, time[-1] + _MARGIN_S)
+    first, last = np.searchsorted(channel.time, [time[0] - _MARGIN_S, time[-1] + _MARGIN_S])
+    part = channel.rows(slice(max(first - 1, 0), last + 1))
     return Channel(part.time - time[0], {name: np.asarray(rows, float) for name, rows in part.signals.items()})
 
 
@@ -74,18 +77,16 @@ def read(session: Session, robot: Robot, time: np.ndarray, force_threshold: np.n
     stride = max(1, round((len(time) - 1) / span / KNOT_RATE_HZ))
     knots = np.append(time[:-stride:stride], time[-1]) - time[0]
     width = span / (len(knots) - 1)
-    inertial = Inertial(imu, imu.time, robot.description)
+    inertial = Inertial(imu, robot.description)
     steps, gyro = inertial.steps(knots), averaged(knots, imu.time, inertial.gyro, width)
+    force = frames.unrotate(inertial.drifting_from_base(knots), averaged(knots, imu.time, inertial.force, width))
     position, loaded = frames.interpolate(knots, joints.time, joints["position"]), None
     if force_threshold is not None:
-        sensors = session.channels["foot_force"]
-        nearby = sensors.rows(slice(*np.searchsorted(sensors.time, time[[0, -1]]) + [0, 1]))
-        if len(nearby):
-            loaded = frames.interpolate(time[0] + knots, nearby.time, contact.force_size(nearby["force"]))
-            loaded = loaded > force_threshold
+        sensors = around(session.channels["foot_force"], time)
+        loaded = frames.interpolate(knots, sensors.time, contact.force_size(sensors["force"])) > force_threshold
     elif "torque" in joints and joints["torque"].any():
         speed = joint_velocity(joints, knots, width)
-        force = frames.unrotate(inertial.drifting_from_base(knots), averaged(knots, imu.time, inertial.force, width))
         rates = Rates(force, gyro, np.gradient(gyro, knots, axis=0), speed, np.gradient(speed, knots, axis=0))
         loaded = contact.loaded_by_torque(robot, position, rates, averaged(knots, joints.time, joints["torque"], width))
-    return Readings(robot, knots, inertial, steps, position, gyro, loaded, ~in_gap(knots, joints.time, width))
+    resting = contact.at_rest(position, gyro, force, width)
+    return Readings(robot, knots, inertial, steps, position, gyro, loaded, resting, ~in_gap(knots, joints.time, width))

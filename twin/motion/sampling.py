@@ -21,8 +21,9 @@ _LONGEST_BRIDGED_S = 0.03
 _SLIP_MS = 0.08
 
 
-def sample(readings: Readings, smoothed: Smoothed, joints: Channel, time: np.ndarray) -> Motion:
-    """`time` and `joints` count from the stretch's start."""
+def sample(readings: Readings, smoothed: Smoothed, joints: Channel, output_time: np.ndarray) -> Motion:
+    """`joints` count from the window's start, as the readings do."""
+    time = output_time - output_time[0]
     inertial, constants, width = readings.inertial, smoothed.constants.mean, time[1] - time[0]
     position, velocity, attitude = _between_knots(readings, smoothed, time)
     gyro = averaged(time + constants[u.GYRO_LAG], inertial.time, inertial.gyro, width)
@@ -38,7 +39,7 @@ def sample(readings: Readings, smoothed: Smoothed, joints: Channel, time: np.nda
     std = _velocity_std(readings, smoothed, time, state.velocity)
     lost = in_gap(time, inertial.time, _LONGEST_BRIDGED_S) | in_gap(time, joints.time, _LONGEST_BRIDGED_S)
     std[lost | (std.max(1) > UNKNOWN_ABOVE_MS)] = np.nan
-    return Motion(time, state, std, *_contacts(readings, smoothed, time), {})
+    return Motion(output_time, state, std, *_contacts(readings, smoothed, time), {})
 
 
 def _between_knots(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> tuple[np.ndarray, ...]:
@@ -50,7 +51,12 @@ def _between_knots(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> 
 
     force = frames.rotate(frames.interpolate(inertial.time, knots, world_from_drifting), inertial.force)
     gained = integral(force - frames.GRAVITY * UP, inertial.time)
-    velocity = gained + frames.interpolate(inertial.time, knots, path.velocity - inertial.at(knots, gained))
+    # A correction belongs to the samples that are least sure, such as the clipped peak of a landing.
+    doubt, drift = inertial.at(knots, inertial.gain_variance), path.velocity - inertial.at(knots, gained)
+    knot = np.clip(np.searchsorted(knots, inertial.time) - 1, 0, len(knots) - 2)
+    share = np.clip((inertial.gain_variance - doubt[knot]) / (np.diff(doubt, axis=0)[knot] + 1e-15), 0, 1)
+    missed = frames.unrotate(path.world_from_base[:-1], np.diff(drift, axis=0))
+    velocity = gained + drift[knot] + frames.rotate(path.world_from_base[knot], share * missed[knot])
     travelled, moved = integral(velocity, inertial.time), time + constants[u.ACCEL_LAG]
     position = inertial.at(moved, travelled)
     position += frames.interpolate(moved, knots, path.position - inertial.at(knots, travelled))
@@ -72,7 +78,8 @@ def _contacts(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> tuple
     knots, standing = readings.knots, smoothed.trust.standing
     brief = round(0.03 / readings.dt.mean())
     if readings.loaded is None:
-        loaded = maximum_filter1d(contact.lasting(standing, brief), 3, axis=0)
+        upright = smoothed.path.world_from_base[1:, 2, 2, None] > 0
+        loaded = maximum_filter1d(contact.lasting(standing & upright, brief), 3, axis=0)
         loaded = frames.interpolate(time, (knots[1:] + knots[:-1]) / 2, loaded.astype(float)) > 0.5
         return loaded, np.zeros_like(loaded)
     loaded = contact.lasting(readings.loaded & readings.joints_known[:, None], brief)

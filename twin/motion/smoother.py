@@ -14,6 +14,7 @@ from twin.motion.rotations import UP
 _FIRST_SCATTER_MS = (0.1, 0.03, 0.01)
 """The first passes forgive much, so that a poor start cannot lock the wrong feet in."""
 _LEAST_SCATTER_WITHOUT_ACCEL_MS = 0.03
+_SOFT_SCATTER_MS = 0.025
 _SLIDE_MEMORY_S = 0.05
 """A foot's errors last about this long, so intervals within it are not independent evidence."""
 
@@ -24,9 +25,10 @@ class Smoothed:
     covariance: np.ndarray
     """[knots, 9, 9]"""
     constants: u.Constants
-    loaded: np.ndarray
-    """[knots - 1, 4]"""
+    softness: float
+    """0 for feet that stand rigidly, 1 for those that give too much to calibrate the legs by."""
     foot_speed: np.ndarray
+    """[knots - 1, 4], beyond rolling."""
     trust: contact.Trust
 
 
@@ -39,9 +41,10 @@ class _Smoother:
         self.floors: Floors | None = None
         self.dt = float(readings.dt.mean())
         known = readings.joints_known[:, None]
-        self.candidates = _throughout(known & (np.ones(4, bool) if readings.loaded is None else readings.loaded))
+        loaded = np.ones(4, bool) if readings.loaded is None else readings.loaded | readings.resting[:, None]
+        self.candidates = _throughout(known & loaded)
         guess = self.candidates & _throughout(self._lowest_feet()) if readings.loaded is None else self.candidates
-        self.trust = contact.Trust(np.full(len(guess), 2 * _FIRST_SCATTER_MS[0]), guess.astype(float))
+        self.trust = contact.Trust(np.full(len(guess), 2 * _FIRST_SCATTER_MS[0]), 1.0 * guess, 1.0 * guess)
 
     def _lowest_feet(self) -> np.ndarray:
         inertial, knots = self.readings.inertial, self.readings.knots
@@ -54,19 +57,30 @@ class _Smoother:
 
     def reweigh(self, least: float = 0.0) -> None:
         least = max(least, 0 if self.readings.inertial.has_accel else _LEAST_SCATTER_WITHOUT_ACCEL_MS)
-        velocity = self.slide()[0] / self.readings.dt[:, None, None]
-        self.trust = contact.trust_feet(velocity, self.candidates, self.dt, least)
+        slid, normal = self.slide()
+        self.trust = contact.trust_feet(slid / self.readings.dt[:, None, None], normal, self.candidates, self.dt, least)
+        if self.readings.loaded is None:
+            self.trust = self.trust._replace(pressing=self.trust.weight)
+
+    def walking_scatter(self) -> float:
+        """The feet's scatter where it counts: in the steps, not in the pauses."""
+        strides = np.sum(self.feet.stride * self.trust.weight, axis=1)
+        order = np.argsort(self.trust.scatter)
+        return float(self.trust.scatter[order[np.searchsorted(np.cumsum(strides[order]), strides.sum() / 2)]])
+
+    def softness(self) -> float:
+        return 1 / (1 + (_SOFT_SCATTER_MS / self.walking_scatter()) ** 4)
 
     def improve(self, robust: bool = True) -> Solution:
         """One Gauss-Newton step."""
         readings = self.readings
         equations = NormalEquations(len(readings.knots), u.KNOT, u.CONSTANTS + 3 * len(self.floors or ()))
         std = self.trust.scatter * np.sqrt(readings.dt * np.maximum(readings.dt, _SLIDE_MEMORY_S))
-        scale = np.sqrt(self.trust.weight) / std[:, None]
-        factors.add_feet(equations, self.feet, *self.slide(), readings.robot.foot_radius, scale)
+        scale = np.sqrt(np.stack([self.trust.weight, self.trust.pressing], -1)) / std[:, None, None]
+        factors.add_feet(equations, self.feet, *self.slide(), scale)
         factors.add_imu(equations, readings, self.path, self.constants, robust)
         factors.add_priors(equations, readings, self.path)
-        factors.add_belief(equations, self.belief, self.constants)
+        factors.add_belief(equations, self.belief, self.constants, self.softness())
         if self.floors:
             self.floors.add_to(equations, self.feet)
         step = equations.solve()
@@ -77,7 +91,9 @@ class _Smoother:
         return step
 
     def find_floors(self) -> None:
-        self.floors = find_floors(find_footholds(self.trust.standing, self.dt), self.feet.centre)
+        loaded = self.readings.loaded
+        standing = self.trust.standing if loaded is None else self.trust.standing & _throughout(loaded)
+        self.floors = find_floors(find_footholds(standing, self.dt), self.feet.centre, self.walking_scatter())
 
 
 def _throughout(at_knots: np.ndarray) -> np.ndarray:
@@ -103,7 +119,7 @@ def smooth(readings: Readings, belief: u.Constants) -> Smoothed:
 
     constants = u.Constants(smoother.constants, step.shared_covariance[: u.CONSTANTS, : u.CONSTANTS])
     speed = np.linalg.norm(smoother.slide()[0], axis=-1) / readings.dt[:, None]
-    return Smoothed(smoother.path, step.chain_covariance(), constants, smoother.candidates, speed, smoother.trust)
+    return Smoothed(smoother.path, step.chain_covariance(), constants, smoother.softness(), speed, smoother.trust)
 
 
 DEBUG: list = []

@@ -11,7 +11,10 @@ from twin.state import State
 
 @dataclass(frozen=True)
 class Motion:
-    """The whole session at 200 Hz, or at the log's rate if that is lower. It never reads the policy's estimates."""
+    """The whole session at 200 Hz, or at the log's rate if that is lower. It never reads the policy's estimates.
+
+    `time` is evenly spaced, except that it skips the middle of a pause of over 15 s in the log.
+    """
 
     time: np.ndarray
     state: State
@@ -24,6 +27,8 @@ class Motion:
     """[n, 4], whether a loaded foot slides."""
     calibration: dict[str, Estimate]
     """Sensor biases, noise and encoder offsets, by parameter name."""
+    notes: tuple[str, ...] = ()
+    """What the user should know of how it was measured, such as whether motion capture was used."""
 
     def at(self, time: np.ndarray) -> State:
         def linear(values: np.ndarray) -> np.ndarray:

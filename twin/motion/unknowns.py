@@ -10,10 +10,13 @@ POSITION, VELOCITY, ATTITUDE, KNOT = slice(0, 3), slice(3, 6), slice(6, 9), 9
 """Places in a knot's correction, all in the world frame."""
 
 GYRO_BIAS, GYRO_SCALE, ACCEL_BIAS = slice(0, 3), slice(3, 6), slice(6, 9)
-ENCODER_OFFSET, GYRO_LAG, ACCEL_LAG, ROLLING, SINKING = slice(9, 21), 21, 22, 23, 24
-"""The lags are behind the joints, in seconds. `ROLLING` is the share by which a foot rolls farther than its radius
-says. `SINKING` is the height that soft feet seem to lose per metre of stance."""
-OF_IMU, OF_LEGS, CONSTANTS = slice(0, 9), slice(9, 25), 25
+ENCODER_OFFSET, GYRO_LAG, ACCEL_LAG, SINKING = slice(9, 21), 21, 22, 23
+"""The lags are behind the joints, in seconds. `SINKING` is the height that soft feet seem to lose per metre."""
+OF_IMU, OF_LEGS, CONSTANTS = slice(0, 9), slice(9, 24), 24
+ENCODER_OFFSET_STD = 0.015
+"""How far off a hand-zeroed joint usually is."""
+_DRIFT_SHARE = 0.02
+"""How much a constant may change in one window, as a share of how much it differs between robots."""
 
 
 @dataclass(frozen=True)
@@ -39,11 +42,11 @@ class Constants:
     @classmethod
     def before_any_data(cls, has_gyro: bool, has_accel: bool) -> "Constants":
         std = np.full(CONSTANTS, 1e-7)
-        std[ENCODER_OFFSET], std[SINKING] = 0.015, 0.02
+        std[ENCODER_OFFSET], std[SINKING] = ENCODER_OFFSET_STD, 0.02
         if has_gyro:
             std[GYRO_BIAS], std[GYRO_SCALE], std[GYRO_LAG] = 0.02, 0.005, 0.005
         if has_accel:
-            std[ACCEL_BIAS], std[ACCEL_LAG], std[ROLLING] = 0.1, 0.005, 1e-7
+            std[ACCEL_BIAS], std[ACCEL_LAG] = 0.15, 0.005
         return cls(np.zeros(CONSTANTS), np.diag(std**2))
 
     @property
@@ -52,6 +55,6 @@ class Constants:
 
     def loosened(self, towards: "Constants") -> "Constants":
         """Half forgotten, for the next stretch: biases drift, and errors that repeat must not count as news."""
-        own, other = np.linalg.inv(self.covariance), np.linalg.inv(towards.covariance)
-        covariance = np.linalg.inv(own + other)
-        return Constants(covariance @ (own @ self.mean + other @ towards.mean), 2 * covariance)
+        covariance = 2 * np.linalg.inv(np.linalg.inv(self.covariance) + np.linalg.inv(towards.covariance))
+        covariance += _DRIFT_SHARE**2 * towards.covariance
+        return Constants(self.mean, covariance)

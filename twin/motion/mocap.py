@@ -1,0 +1,142 @@
+"""Motion capture: its clock, its frame and the marker's mount are found, and then it corrects the motion."""
+
+from dataclasses import dataclass, replace
+
+import numpy as np
+from scipy.ndimage import gaussian_filter1d
+from scipy.optimize import least_squares
+from scipy.signal import correlate
+from scipy.spatial.transform import Rotation
+
+from recorder.session import Channel
+from twin import frames
+from twin.motion.readings import in_gap
+from twin.motion.refine import Matches, refine
+from twin.motion.rotations import UP
+from twin.motion.trajectory import Motion
+
+_PERIOD_S, _LAG = 0.02, 10
+"""Both are compared by how they move in 0.2 s, which the drift of ours does not touch."""
+_FITTED_S = 40.0
+_LEVELLINGS = Rotation.from_euler("x", [[0], [90], [180]], degrees=True)
+"""Capture volumes are level, with z up, y up or z down."""
+_POSITION_STD_M, _ARM_M, _ARM_STD_M = 0.001, 0.3, 0.003
+_MOUNT_STD_M = 0.2
+_LEAST_TRAVEL_M, _MOST_MISFIT = 0.1, 0.3
+
+
+@dataclass(frozen=True)
+class Alignment:
+    clock_offset_s: float
+    """The capture's time minus the robot's."""
+    marker_position: np.ndarray
+    """In the base frame."""
+    world_from_capture: Rotation
+    misfit: float
+    """What is left of the marker's movements, as a share of them."""
+
+
+def with_mocap(motion: Motion, mocap: Channel) -> Motion:
+    """The motion as it was, with a note that says why, if the capture cannot be matched to it."""
+    alignment = align_mocap(motion, mocap) if len(mocap) > 2 * _LAG else None
+    if alignment is None:
+        note = "Motion capture was not used: it overlaps too little of the robot's travel to be aligned."
+    elif alignment.misfit > _MOST_MISFIT:
+        note = "Motion capture was not used: it does not follow the robot. Check its run, its marker and its unit (m)."
+    else:
+        motion = refine(motion, _matches(motion, mocap, alignment))
+        marker = ", ".join(f"{value:.3f}" for value in alignment.marker_position)
+        note = (
+            f"Motion capture was used: its clock is {alignment.clock_offset_s:+.4f} s off, its marker at ({marker}) m."
+        )
+    return replace(motion, notes=(*motion.notes, note))
+
+
+def align_mocap(motion: Motion, mocap: Channel) -> Alignment | None:
+    fits = [_fit(motion, mocap, offset) for offset in (0.0, _offset_by_speed(motion, mocap))]
+    return min((fit for fit in fits if fit), key=lambda fit: fit.misfit, default=None)
+
+
+def _offset_by_speed(motion: Motion, mocap: Channel) -> float:
+    """Where the two speeds differ least, for a capture on a clock of its own."""
+
+    def speed(time: np.ndarray, position: np.ndarray) -> np.ndarray:
+        even = frames.interpolate(np.arange(time[0], time[-1], _PERIOD_S), time, position)
+        return np.linalg.norm(gaussian_filter1d(even, 2, axis=0, order=1, mode="nearest"), axis=1)
+
+    ours, theirs = speed(motion.time, motion.state.position), speed(mocap.time, mocap["position"])
+    power = correlate(theirs**2, np.ones_like(ours)) + correlate(np.ones_like(theirs), ours**2)
+    overlap = correlate(np.ones_like(theirs), np.ones_like(ours))
+    likeness = np.where(overlap > overlap.max() / 2, correlate(theirs, ours) / (power + 1e-9), 0)
+    return float(mocap.time[0] - motion.time[0] + (likeness.argmax() - len(ours) + 1) * _PERIOD_S)
+
+
+def _usable(motion: Motion, mocap: Channel, offset: float) -> np.ndarray:
+    """Evenly spaced times on the robot's clock, at which the capture has the marker."""
+    time = np.arange(
+        max(motion.time[0], mocap.time[0] - offset), min(motion.time[-1], mocap.time[-1] - offset), _PERIOD_S
+    )
+    return time[~in_gap(time + offset, mocap.time, _PERIOD_S)]
+
+
+def _fit(motion: Motion, mocap: Channel, offset: float) -> Alignment | None:
+    time = _usable(motion, mocap, offset)
+    time = time[np.isfinite(np.interp(time, motion.time, motion.velocity_std[:, 0]))]
+    state = motion.at(time)
+    moving = np.flatnonzero(np.linalg.norm(state.position - state.position[:1], axis=1) > _LEAST_TRAVEL_M)
+    if len(moving) < 2 * _LAG:
+        return None
+    kept = slice(max(moving[0] - 100, 0), moving[0] + round(_FITTED_S / _PERIOD_S))
+    time, state = time[kept], state[kept]
+    # Unix times are too coarse for the optimiser's small steps.
+    since_start = mocap.time - (time[0] + offset)
+    moved, turned = _change(state.position), _change(state.world_from_base)
+
+    def captured(lag: float) -> np.ndarray:
+        return _change(frames.interpolate(time - time[0] + lag, since_start, mocap["position"]))
+
+    def heading_between(level: np.ndarray) -> complex:
+        return np.vdot(level[:, :2] @ [1, 1j], moved[:, :2] @ [1, 1j])
+
+    def facing(level: Rotation) -> Rotation:
+        return Rotation.from_rotvec(UP * np.angle(heading_between(level.apply(captured(0))))) * level
+
+    start = min(map(facing, _LEVELLINGS), key=lambda turn: np.sum((turn.apply(captured(0)) - moved) ** 2))
+
+    def residual(x: np.ndarray) -> np.ndarray:
+        misfit = (Rotation.from_rotvec(UP * x[4]) * start).apply(captured(x[3])) - moved - turned @ x[:3]
+        return np.append(misfit / (3 * _POSITION_STD_M), x[:3] / _MOUNT_STD_M)
+
+    best = least_squares(residual, np.zeros(5), loss="soft_l1", max_nfev=30)
+    left = np.linalg.norm(best.fun[:-3].reshape(-1, 3), axis=1) * 3 * _POSITION_STD_M
+    misfit = left.mean() / np.linalg.norm(moved, axis=1).mean()
+    return Alignment(offset + best.x[3], best.x[:3], Rotation.from_rotvec(UP * best.x[4]) * start, float(misfit))
+
+
+def _change(values: np.ndarray) -> np.ndarray:
+    return values[_LAG:] - values[:-_LAG]
+
+
+def _matches(motion: Motion, mocap: Channel, alignment: Alignment) -> Matches:
+    """The marker, and two points fixed to it if it has an attitude, each along the world's three axes."""
+    time = _usable(motion, mocap, alignment.clock_offset_s)[::2]
+    captured_at, state, early = time + alignment.clock_offset_s, motion.at(time), slice(round(1 / _PERIOD_S))
+    marker = alignment.world_from_capture.apply(frames.interpolate(captured_at, mocap.time, mocap["position"]))
+    marker += np.median((state.to_world(alignment.marker_position[None])[:, 0] - marker)[early], axis=0)
+    arms, seen = np.zeros((1, 3)), marker[:, None]
+    if "quat_xyzw" in mocap:
+        quat = frames.interpolate_quaternions(captured_at, mocap.time, mocap["quat_xyzw"])
+        world_from_marker, fitted = alignment.world_from_capture * Rotation.from_quat(quat), time < time[0] + _FITTED_S
+        marker_from_base = (world_from_marker.inv() * Rotation.from_quat(state.quat_xyzw))[fitted].mean()
+        arms = _ARM_M * np.eye(3, k=-1)
+        seen = seen + arms @ (world_from_marker * marker_from_base).as_matrix().swapaxes(1, 2)
+    shape = (len(time), len(arms), 3)
+
+    def each(values: np.ndarray | float, *size: int) -> np.ndarray:
+        return np.broadcast_to(values, (*shape, *size)).reshape(-1, *size)
+
+    std = np.where(arms.any(1), _ARM_STD_M, _POSITION_STD_M)[:, None]
+    on_base = each((alignment.marker_position + arms)[:, None], 3)
+    return Matches(
+        each(time[:, None, None]), on_base, each(np.nan), each(seen[:, :, None], 3), each(np.eye(3), 3), each(std)
+    )
