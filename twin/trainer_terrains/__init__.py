@@ -1,0 +1,1 @@
+"""The file that an exported course takes along into the user's trainer."""
