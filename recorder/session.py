@@ -17,12 +17,14 @@ CHANNELS = {
     "targets": ("position", "velocity", "torque", "kp", "kd"),
     "operator": ("command",),
     "policy": ("command", "tick", "depth_frame", "observation", "action", "reset"),
+    "policy_depth": ("prepared", "depth_frame"),
     "odometry": ("position", "quat_xyzw", "velocity"),
     "mocap": ("position", "quat_xyzw"),
     "camera_imu": ("gyro", "accel"),
 }
 """The usual signals of each channel; any may be absent. Joints and feet follow the robot description's order.
-`tick` is the robot's own clock in milliseconds; under `policy` it names the state that the step used."""
+`tick` is the robot's own clock in milliseconds; under `policy` it names the state that the step used.
+A name with a slash, such as `joints/angles`, is a second source of its kind, or bytes that nobody can decode yet."""
 
 
 @dataclass(frozen=True)
@@ -83,9 +85,21 @@ class Depth:
     read: Callable[[Sequence[int]], Iterator[np.ndarray]]
     """Yields the frames at these indices, one at a time. Rising indices are the fast case."""
     clock: str = "host"
+    stamps: dict[str, np.ndarray] = field(default_factory=dict)
+    """What else is known of each frame: `arrival` on the host's clock, the timestamp's `domain`, `sensor_time`."""
 
     def __len__(self) -> int:
         return len(self.time)
+
+    def rows(self, index: np.ndarray) -> Depth:
+        chosen = np.arange(len(self))[index]
+        return replace(
+            self,
+            time=self.time[chosen],
+            number=self.number[chosen],
+            read=lambda indices: self.read(chosen[np.asarray(indices, int)].tolist()),
+            stamps={name: values[chosen] for name, values in self.stamps.items()},
+        )
 
     def metres(self, indices: Sequence[int]) -> Iterator[np.ndarray]:
         return (frame * np.float32(self.metres_per_count) for frame in self.read(indices))

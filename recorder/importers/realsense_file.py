@@ -1,0 +1,70 @@
+"""Recordings of the RealSense SDK, `.bag` and `.db3`. Their layout changes between releases, so the SDK reads them."""
+
+from __future__ import annotations
+
+import queue
+import threading
+from pathlib import Path
+from typing import Any, Iterator
+
+import numpy as np
+
+from recorder import realsense
+from recorder.errors import InputError
+from recorder.importers.intake import Intake
+from recorder.writer import Frame
+
+
+def import_realsense(path: Path, intake: Intake) -> None:
+    motion: dict[str, list[realsense.Motion]] = {}
+    try:
+        for sample in _samples(path, intake):
+            if isinstance(sample, Frame):
+                intake.add_frame(sample)
+            else:
+                motion.setdefault(sample.signal, []).append(sample)
+    except RuntimeError as error:
+        raise InputError(f"The RealSense SDK cannot read {path}: {error}") from error
+    for samples in motion.values():
+        name, channel = realsense.motion_channel(samples)
+        timed_by = np.nan_to_num(channel["arrival"][0], nan=channel.time[0])
+        intake.add(name, channel.time, channel.signals, intake.clock("depth", timed_by))
+
+
+def _samples(path: Path, intake: Intake) -> Iterator[Frame | realsense.Motion]:
+    rs = realsense.sdk()
+    playback = rs.context().load_device(str(path))
+    playback.set_real_time(False)
+    arrived: queue.Queue[Any] = queue.Queue(8)
+    leaving = threading.Event()
+
+    def deliver(item: Any) -> None:
+        while not leaving.is_set():
+            try:
+                return arrived.put(item, timeout=0.1)
+            except queue.Full:
+                continue
+        return None
+
+    sensors = []
+    for sensor in playback.query_sensors():
+        profiles = sensor.get_stream_profiles()
+        if wanted := [profile for profile in profiles if realsense.is_wanted(profile)]:
+            sensor.open(wanted)
+            sensors.append((sensor, realsense.depth_scale(sensor)))
+        for profile in profiles:
+            if not realsense.is_wanted(profile):
+                intake.note(f"Left out: the {profile.stream_name()} stream.")
+    if not sensors:
+        raise InputError(f"{path} holds neither depth nor IMU samples.")
+    playback.set_status_changed_callback(lambda status: deliver(None) if status == rs.playback_status.stopped else None)
+    playback.pause()  # or the first sensor to start would run past the others' first samples
+    for sensor, scale in sensors:
+        sensor.start(lambda frame, scale=scale: deliver(realsense.sample_of(frame, scale)))
+    playback.resume()
+    try:
+        yield from iter(lambda: arrived.get(timeout=30), None)
+    except queue.Empty:
+        intake.cut_short()
+    finally:
+        leaving.set()

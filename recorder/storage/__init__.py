@@ -1,0 +1,1 @@
+"""How a session lies in its MCAP file."""

@@ -1,0 +1,207 @@
+"""Puts a session on one clock: that of its joints."""
+
+from collections.abc import Callable
+from dataclasses import replace
+from itertools import pairwise
+
+import numpy as np
+
+from recorder.errors import InputError
+from recorder.session import Channel, Depth, Event, Session
+from twin.clock import matching, ticks
+from twin.clock.cleaning import cleaned, completed, covers, in_order, without_strays
+from twin.clock.matching import NoMatch, Trace
+
+_SAME_CLOCK_WITHIN_S = 0.25
+_FRAMES_TO_CHECK = 450
+_RAW_STAMPS = ("arrival", "domain")
+
+
+def align(session: Session) -> Session:
+    """Every channel comes back in order, finite and without repeats, and `policy` gains `state_time` where ticks allow.
+
+    A source whose clock cannot be matched is left out. Events say what was shifted or left out, and why.
+    """
+    events = list(session.events)
+    channels = {
+        name: _by_arrival(without_strays(channel))
+        for name, channel in session.channels.items()
+        if len(channel) and not name.startswith("undecoded/")
+    }
+    depth = session.depth and replace(session.depth, time=_on_host(session.depth.time, session.depth.stamps), stamps={})
+    channels, depth = _without_steps({name: each for name, each in channels.items() if len(each)}, depth, events)
+    channels = {name: cleaned(name, _by_tick(name, channel), events) for name, channel in channels.items()}
+    channels = {name: channel for name, channel in channels.items() if len(channel) and channel.signals}
+    depth = depth and _ordered(depth)
+    channels, depth = _on_one_clock(channels, depth or None, events)
+    channels = completed(channels)
+    if "foot_force" in channels and "joints" in channels and not covers(channels["foot_force"], channels["joints"]):
+        start = channels.pop("foot_force").time[0]
+        events.append(Event(start, "left_out", "foot_force is left out: it is missing for much of the session."))
+    if not channels and not depth:
+        raise InputError("The session holds no usable samples.")
+    return replace(session, channels=_with_state_time(channels), depth=depth, events=events)
+
+
+def _leader(channels: dict[str, Channel]) -> Channel:
+    return channels.get("joints") or channels.get("imu") or max(channels.values(), key=len)
+
+
+def _ordered(depth: Depth) -> Depth:
+    timed = np.flatnonzero(np.isfinite(depth.time))
+    return depth.rows(timed[in_order(depth.time[timed])])
+
+
+def _by_arrival(channel: Channel) -> Channel:
+    signals = {name: values for name, values in channel.signals.items() if name not in _RAW_STAMPS}
+    return replace(channel, time=_on_host(channel.time, channel.signals), signals=signals)
+
+
+def _on_host(time: np.ndarray, stamps: dict[str, np.ndarray]) -> np.ndarray:
+    """A camera's stamps, kept where they follow the host's clock. Where they changed domain, wrapped or stepped, they
+    are fitted to the arrival times, less the delay that the good stamps show."""
+    arrival = stamps.get("arrival", np.empty(0))
+    if not len(arrival) or not np.isfinite(arrival).all():
+        return time
+    delay, domain = arrival - time, np.nan_to_num(stamps.get("domain", np.ones(len(time))), nan=1)
+    jumps = ticks.lasting_jumps(delay, ticks.samples_in(2, time))[0]
+    breaks = np.r_[jumps, np.flatnonzero((np.diff(domain) != 0) | (np.diff(time) < 0) | (np.abs(np.diff(delay)) > 5))]
+    parts = [slice(*edges) for edges in pairwise(np.unique(np.r_[0, breaks + 1, len(time)]))]
+    on_host = [part for part in parts if domain[part.start] and -0.05 < delay[part].min() < _SAME_CLOCK_WITHIN_S]
+    usual = delay[on_host[0]].min() if on_host else 0.0
+    return np.concatenate(
+        [
+            time[part]
+            if part in on_host and abs(delay[part].min() - usual) < ticks.SMALLEST_STEP_S
+            else ticks.smoothed(arrival[part], time[part]) - usual
+            for part in parts
+        ]
+    )
+
+
+def _without_steps(
+    channels: dict[str, Channel], depth: Depth | None, events: list[Event]
+) -> tuple[dict[str, Channel], Depth | None]:
+    for clock in {channel.clock: None for channel in channels.values()}:
+        own = {name: channel for name, channel in channels.items() if channel.clock == clock}
+        leader = _leader(own)
+        seconds = ticks.tick_seconds(leader) if leader is not own.get("policy") else None
+        steps = ticks.steps_by_overlap(leader.time) if seconds is None else ticks.steps_by_tick(leader.time, seconds)
+        for step in steps:
+            text = f"The clock stepped by {step.size:+.3f} s. Times after it are continued smoothly."
+            events.append(Event(step.time, "clock_step", text))
+        channels |= {name: replace(each, time=ticks.without_steps(each.time, steps)) for name, each in own.items()}
+        if depth and depth.clock == clock:
+            depth = replace(depth, time=ticks.without_steps(depth.time, steps))
+    return channels, depth
+
+
+def _by_tick(name: str, channel: Channel) -> Channel:
+    seconds = None if name.startswith("policy") else ticks.tick_seconds(channel)
+    return channel if seconds is None else replace(channel, time=ticks.smoothed(channel.time, seconds))
+
+
+def _on_one_clock(
+    channels: dict[str, Channel], depth: Depth | None, events: list[Event]
+) -> tuple[dict[str, Channel], Depth | None]:
+    if not channels:
+        return channels, depth
+    leader = _leader(channels)
+    start = float(leader.time[0])
+    groups: dict[str, dict[str, Channel]] = {}
+    for name, channel in channels.items():
+        # A source that never overlaps the joints cannot have had their clock, whatever its stamps look like.
+        apart = channel.clock == leader.clock and (channel.time[0] > leader.time[-1] or channel.time[-1] < start)
+        groups.setdefault(name if apart and "/" not in name else channel.clock, {})[name] = channel
+    aligned = groups.pop(leader.clock)
+    if depth and depth.clock == leader.clock and _is_on_another_clock(depth, aligned):
+        depth = replace(depth, clock=next((name for name in groups if name == "camera_imu"), "depth"))
+    if depth and depth.clock != leader.clock:
+        groups.setdefault(depth.clock, {})
+
+    for clock, group in groups.items():
+        frames = depth if depth and depth.clock == clock else None
+        names = ", ".join([*group, *["depth"] * bool(frames)])
+        try:
+            offset, evidence = _offset(aligned, group, frames)
+        except NoMatch as reason:
+            text = f"Left out: {names}. The clock of {clock} cannot be matched to the robot's: {reason}."
+            events.append(Event(start, "clock_unmatched", text))
+            depth = None if frames else depth
+            continue
+        for name, channel in group.items():
+            aligned[name] = replace(channel, time=channel.time + offset(channel.time), clock=leader.clock)
+        if frames:
+            depth = replace(frames, time=frames.time + offset(frames.time), clock=leader.clock)
+        first = next(iter(group.values()), frames).time[:1]  # type: ignore[union-attr]
+        events.append(Event(start, "clock_matched", f"Shifted by {offset(first)[0]:+.4f} s, from {evidence}: {names}."))
+    return aligned, depth
+
+
+def _is_on_another_clock(depth: Depth, channels: dict[str, Channel]) -> bool:
+    """Two computers both stamp with the date, and may still disagree by seconds."""
+    time = _leader(channels).time
+    if depth.time[0] > time[-1] or depth.time[-1] < time[0]:
+        return True
+    if "gyro" not in channels.get("imu", ()) or len(depth) < 60:
+        return False
+    gyro = channels["imu"]
+    activity = np.abs(gyro.latest("gyro", depth.time)[:, 1])
+    first = int(np.convolve(activity, np.ones(min(_FRAMES_TO_CHECK, len(depth))), "valid").argmax())
+    seen = matching.pitch_rate_seen(depth, np.arange(len(depth))[first : first + _FRAMES_TO_CHECK])
+    near = gyro.between(depth.time[first] - 120, depth.time[first] + 135)
+    try:
+        return bool(
+            abs(matching.match(Trace(near.time, near["gyro"][:, 1]), seen)(seen.time[0])) > _SAME_CLOCK_WITHIN_S
+        )
+    except NoMatch:
+        return False
+
+
+def _offset(
+    ours: dict[str, Channel], theirs: dict[str, Channel], depth: Depth | None
+) -> tuple[Callable[[np.ndarray], np.ndarray], str]:
+    """What to add to their times, and the evidence for it."""
+    log, state = theirs.get("policy"), ours.get("joints")
+    if (
+        log
+        and "action" in log
+        and "position" in ours.get("targets", ())
+        and not (state and "tick" in log and "tick" in state)
+    ):
+        traces = matching.change_rate(ours["targets"], "position"), matching.change_rate(log, "action")
+        return matching.match(*traces), "the actions and the targets sent"
+    if (
+        log
+        and state
+        and "tick" in log
+        and "tick" in state
+        and (offsets := ticks.offset_by_tick(log, state)) is not None
+    ):
+        if targets := ours.get("targets"):  # a step is logged as its target leaves
+            sent = targets.time[np.minimum(np.searchsorted(targets.time, log.time + offsets - 5e-4), len(targets) - 1)]
+            offsets = offsets + np.clip(np.median(sent - log.time - offsets), 0, 0.02)
+        return lambda time: np.interp(time, log.time, offsets), "the robot's ticks"
+    turning = [next(filter(None, map(matching.turn_rate, _gyros_first(side))), None) for side in (ours, theirs)]
+    if turning[0] and turning[1]:
+        return matching.match(turning[0], turning[1]), "the rate of turn"
+    if depth and len(depth) > 20 and "gyro" in ours.get("imu", ()):
+        pitching = Trace(ours["imu"].time, ours["imu"]["gyro"][:, 1])
+        return matching.match(pitching, matching.pitch_rate_seen(depth, np.arange(len(depth)))), "the ground's motion"
+    raise NoMatch("the two share no motion. If they did share a clock, give both the same `clock:` in the map")
+
+
+def _gyros_first(channels: dict[str, Channel]) -> list[Channel]:
+    return sorted(channels.values(), key=lambda channel: "gyro" not in channel)
+
+
+def _with_state_time(channels: dict[str, Channel]) -> dict[str, Channel]:
+    log, state = channels.get("policy"), channels.get("joints")
+    if not (log and state and "tick" in log and "tick" in state) or ticks.tick_seconds(state) is None:
+        return channels
+    time = ticks.state_times(log, state)
+    known = np.isfinite(time)
+    if known.mean() < 0.5:
+        return channels
+    time = np.where(known, time, log.time - np.median((log.time - time)[known]))
+    return channels | {"policy": replace(log, signals=log.signals | {"state_time": time})}
