@@ -1,0 +1,60 @@
+"""Ground friction: the force on feet that slide, or a bound from the force on feet that hold."""
+
+import numpy as np
+from scipy import ndimage
+
+from analysis.identify.equations import Equations
+from twin import frames
+from twin.parameters import Estimate
+
+_LEAST_LOAD = 0.1
+"""Of the robot's weight. Lighter forces are lost in the model's error."""
+_SLIDING_MS = 0.12
+"""A soft foot creeps and the measured velocity errs by less than this."""
+_STEEPEST = 0.4
+"""A foot that rises or sinks faster than this, for its speed, is landing or leaving."""
+_LEAST_SLIDES = 4
+_FLOOR = 0.025
+_BOUND_QUANTILE, _BOUND_MARGIN = 0.98, 0.8
+_NOTE = (
+    "No foot slid, so friction is only known to be at least this: record hard starts, stops and turns on this ground."
+)
+
+
+def fit_friction(equations: Equations, foot_force: np.ndarray) -> Estimate:
+    """`foot_force` is in the base frame, and may be off by a factor near 1."""
+    world_from_base = equations.state.world_from_base[:, None]
+    force, velocity = (
+        frames.rotate(world_from_base, foot_force),
+        frames.rotate(world_from_base, _sole_velocity(equations)),
+    )
+    loaded = equations.usable[:, None] & (force[..., 2] > _LEAST_LOAD * equations.robot.mass * frames.GRAVITY)
+    loaded = ndimage.binary_erosion(loaded, np.ones((3, 1)))
+    speed, size = np.linalg.norm(velocity, axis=-1), np.linalg.norm(force, axis=-1)
+    holding = loaded & (speed < _SLIDING_MS)
+    if holding.sum() < 100:
+        return Estimate.unknown(1, "The feet hardly carried load: record the robot walking.")
+    sideways = np.linalg.norm(force[..., :2], axis=-1)
+    bound = _BOUND_MARGIN * np.quantile(sideways[holding] / force[holding, 2], _BOUND_QUANTILE)
+
+    # A foot slides along the ground, so the force against its motion is the friction whatever the slope.
+    against = -np.sum(force * velocity, -1) / speed.clip(1e-9)
+    sliding = loaded & ~holding & (np.abs(velocity[..., 2]) < _STEEPEST * speed) & (against > 0)
+    slides, count = ndimage.label(sliding, [[0, 1, 0]] * 3)
+    if count >= _LEAST_SLIDES:
+        ratio = against / np.sqrt(size**2 - against**2).clip(1e-9)
+        index = np.arange(1, count + 1)
+        each, weight = np.array(ndimage.median(ratio, slides, index)), np.sqrt(np.bincount(slides.ravel())[1:])
+        value = float(np.quantile(each, 0.5, weights=weight, method="inverted_cdf"))
+        std = 1.25 * 1.4826 * np.median(np.abs(each - value)) * np.linalg.norm(weight) / weight.sum()
+        # Feet that seem to slide under less force than others hold did not slide.
+        if value > bound / _BOUND_MARGIN * 0.9:
+            return Estimate.normal(value, np.hypot(std * (1 + 4 / count), _FLOOR * value))
+    return Estimate(np.array([np.nan]), np.array([bound]), np.array([np.nan]), _NOTE)
+
+
+def _sole_velocity(equations: Equations) -> np.ndarray:
+    """[n, 4, 3] in the base frame: of the point of each foot that touches the ground, so rolling does not count."""
+    soles, rates = equations.soles, equations.rates
+    by_joints = frames.rotate(soles.jacobian, rates.joint_velocity.reshape(-1, 4, 3))
+    return by_joints + equations.state.velocity[:, None] + np.cross(rates.angular_velocity[:, None], soles.foot)

@@ -1,0 +1,132 @@
+"""Identification from start to end: choose the data, fit the drives and then the body, and test the result."""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+
+import numpy as np
+import pandas as pd
+
+from analysis.findings import Finding
+from analysis.identify.body import fit_body
+from analysis.identify.drive import fit_drive
+from analysis.identify.equations import Equations, calibrated
+from analysis.identify.excerpt import MAX_FIT_S, Excerpt, hold_out, inside, liveliest, take_excerpt
+from analysis.identify.friction import fit_friction
+from analysis.identify.hanging import fit_hanging
+from analysis.identify.limits import findings_of, settled
+from analysis.identify.saturation import fit_saturation
+from analysis.identify.validation import joint_rmse, replay_table, whole_run_rmse
+from recorder.errors import InputError, MissingChannel
+from recorder.session import Session
+from twin import frames
+from twin.attempts import Attempt
+from twin.controller import Controller
+from twin.motion.trajectory import Motion
+from twin.parameters import Estimate, Parameters
+from twin.replay.actions import WINDOW_S, Ground, Windows, cut_windows, hangs, tile
+from twin.replay.commands import commands_of
+from twin.robot import Robot
+from twin.simulators.interface import Backend
+
+_SHORTEST_S = 1.0
+_SLOWEST_S = {"drive": 0.0125, "body": 0.0105}
+"""The longest sample periods at which the regressions hold."""
+
+
+@dataclass(frozen=True)
+class Identification:
+    estimates: dict[str, Estimate]
+    """Gains and strength have one component unless the joints differ."""
+    fitted: Parameters
+    metrics: dict[str, float]
+    findings: list[Finding]
+    replay: pd.DataFrame
+    """Empty if the log allows no replay."""
+    held_out: list[Windows]
+    """The windows that the fit did not see."""
+
+
+def identify(
+    session: Session,
+    robot: Robot,
+    motion: Motion | None,
+    terrain: Ground | None,
+    attempts: Sequence[Attempt],
+    base: Parameters,
+    backend: Backend,
+    mass_kg: float | None = None,
+    seed: int = 0,
+    controller: Controller | None = None,
+) -> Identification:
+    """`session` is on one clock. `controller` gives the default pose, and the gains if the log has none."""
+    if mass_kg is not None and not robot.mass / 2 <= mass_kg <= 3 * robot.mass:
+        raise InputError(f"A mass of {mass_kg:g} kg cannot be this whole robot's: its model has {robot.mass:.1f} kg.")
+    joints, rng = session.need("joints", "position"), np.random.default_rng(seed)
+    commands = commands_of(session, controller and (controller.kp, controller.kd))
+    spans = np.clip([(one.start, one.end) for one in attempts], max(joints.time[0], commands.time[0]), joints.time[-1])
+    spans = spans[np.diff(spans)[:, 0] >= _SHORTEST_S]
+    if not len(spans):
+        raise MissingChannel(f"the log has no {_SHORTEST_S:g} s of joint angles and targets together")
+    pieces = liveliest(joints, robot, spans)
+    starts = tile(pieces, WINDOW_S)
+    held_out = hold_out(joints, robot, starts)
+    excerpt = take_excerpt(session, commands, pieces, held_out)
+    if excerpt.usable.sum() * excerpt.dt < _SHORTEST_S / 2:
+        raise MissingChannel("the log has too little under position control with steady gains")
+
+    found = _fit_drives(excerpt, robot, rng)
+    if hangs(session):
+        known = with_estimates(base, found)
+        found |= fit_hanging(session, robot, commands, pieces, held_out, known, bool(found), backend, rng)
+    elif motion is not None and session.has("imu", "gyro", "accel") and excerpt.dt < _SLOWEST_S["body"]:
+        equations = Equations(session, robot, excerpt, motion)
+        body = fit_body(equations, mass_kg, rng)
+        found = body.estimates | found | {"friction": fit_friction(equations, body.foot_force)}
+    if controller is not None:
+        found |= _initial_pose(session, attempts, controller.default_pose)
+    estimates = settled(found, session, excerpt)
+    fitted = with_estimates(base, estimates)
+    if motion is not None and not hangs(session):
+        fitted["encoder_offset_rad"] = np.zeros(12) + calibrated(motion, "encoder_offset_rad")
+
+    def windows(starts: np.ndarray) -> list[Windows]:
+        can_replay = hangs(session) or motion is not None
+        return cut_windows(session, robot, commands, motion, terrain, starts) if can_replay else []
+
+    twins = {"nominal": base, "fitted": fitted}
+    table = replay_table(windows(starts), twins, attempts, backend)
+    table.insert(2, "held_out", inside(table["window"].to_numpy() + WINDOW_S / 2, held_out))
+    unseen = table[table["held_out"]]
+    metrics = {f"joint_rmse_{name}_rad": joint_rmse(unseen, name) for name in twins if len(unseen)}
+    if hangs(session):
+        start, end = spans[np.diff(spans).argmax()]
+        run = np.array([start, min(end, start + 2 * MAX_FIT_S)])
+        errors = whole_run_rmse(session, robot, commands, run, list(twins.values()), backend)
+        metrics |= {f"joint_rmse_whole_run_{name}_rad": error for name, error in zip(twins, errors, strict=False)}
+    return Identification(estimates, fitted, metrics, findings_of(estimates, metrics), table, windows(held_out[:, 0]))
+
+
+def with_estimates(base: Parameters, estimates: dict[str, Estimate]) -> Parameters:
+    """Each known value in place of the base's; where there is only a bound, the nearest value that keeps it."""
+    fitted = dict(base)
+    for name, estimate in estimates.items():
+        bounded = np.fmin(np.fmax(base[name], estimate.low), estimate.high)
+        fitted[name] = np.where(np.isnan(estimate.value), bounded, estimate.value)
+    return fitted
+
+
+def _fit_drives(excerpt: Excerpt, robot: Robot, rng: np.random.Generator) -> dict[str, Estimate]:
+    if excerpt.torque is None or excerpt.dt > _SLOWEST_S["drive"]:
+        return {}
+    drive = fit_drive(excerpt, excerpt.torque, robot, rng)
+    return drive.estimates | fit_saturation(excerpt, excerpt.torque, drive, robot, rng)
+
+
+def _initial_pose(session: Session, attempts: Sequence[Attempt], default_pose: np.ndarray) -> dict[str, Estimate]:
+    """Trainers draw the factor for each joint, so the interval holds 90% of the joints' own factors."""
+    joints, bent = session.channels["joints"], np.abs(default_pose) > 0.3
+    starts = np.array([attempt.start for attempt in attempts if attempt.memory_known])
+    if not len(starts) or not bent.any():
+        return {}
+    factors = frames.interpolate(starts, joints.time, joints["position"])[:, bent] / default_pose[bent]
+    return {"initial_joint_factor": Estimate(*np.quantile(factors, [[0.5], [0.05], [0.95]]).clip(0))}

@@ -1,0 +1,1 @@
+"""From estimates to randomization ranges, in each trainer's own terms."""

@@ -1,0 +1,35 @@
+"""A test of ranges: how much of what the real robot did lies within what robots drawn from them do."""
+
+import numpy as np
+
+from twin.parameters import Parameters
+from twin.ranges import Ranges, sample
+from twin.replay.actions import Windows
+from twin.simulators.interface import Backend
+
+_ROBOTS = 19
+"""A twentieth robot from the same ranges lies between the outermost of these 90% of the time."""
+_MOST_WINDOWS = 12
+_RESOLUTION_RAD = 0.002
+
+
+def try_ranges(
+    held_out: list[Windows], old: Ranges | None, new: Ranges, nominal: Parameters, backend: Backend, seed: int = 0
+) -> dict[str, float]:
+    """Metrics: the share of measured joint angles within the twins' spread, and that spread's mean width."""
+    every = -(-sum(len(windows.time) for windows in held_out) // _MOST_WINDOWS)
+    metrics = {}
+    for name, ranges in (("trained", old), ("proposed", new)):
+        if ranges is None or not held_out:
+            continue
+        robots, within, width = sample(ranges, nominal, _ROBOTS, np.random.default_rng(seed)), [], []
+        for windows in (windows.some(slice(None, None, every)) for windows in held_out):
+            # All twins start on the measured state, so the first half of a window tells little.
+            half = windows.time.shape[1] // 2
+            angles, measured = windows.replay(robots, backend)[:, :, half:], windows.measured[:, half:]
+            low, high = angles.min(0) - _RESOLUTION_RAD, angles.max(0) + _RESOLUTION_RAD
+            within.append((low <= measured) & (measured <= high))
+            width.append(high - low)
+        metrics[f"within_{name}_ranges_share"] = float(np.concatenate(within).mean())
+        metrics[f"spread_of_{name}_ranges_rad"] = float(np.concatenate(width).mean())
+    return metrics
