@@ -1,0 +1,45 @@
+"""A rectangle of square cells, turned to lie along the path."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+CELL_M = 0.02
+
+
+@dataclass(frozen=True)
+class Grid:
+    origin: np.ndarray
+    """The centre of cell (0, 0) in the world."""
+    yaw: float
+    shape: tuple[int, int]
+
+    @classmethod
+    def around(cls, points: np.ndarray, reach: float) -> "Grid":
+        """The smallest one, within a few degrees, that holds everything within `reach` of these points."""
+        yaws = np.radians(np.arange(0, 90, 5))
+        turned = np.exp(-1j * yaws)[:, None] * (points[:, 0] + 1j * points[:, 1])
+        sizes = np.stack([np.ptp(turned.real, axis=1), np.ptp(turned.imag, axis=1)], 1) + 2 * reach
+        best = sizes.prod(1).argmin()
+        corner = complex(turned[best].real.min() - reach, turned[best].imag.min() - reach) * np.exp(1j * yaws[best])
+        rows, columns = np.ceil(sizes[best] / CELL_M).astype(int) + 1
+        return cls(np.array([corner.real, corner.imag]), float(yaws[best]), (int(rows), int(columns)))
+
+    @property
+    def axes(self) -> np.ndarray:
+        """world_from_grid"""
+        cos, sin = np.cos(self.yaw), np.sin(self.yaw)
+        return np.array([[cos, -sin], [sin, cos]])
+
+    def place(self, points: np.ndarray) -> np.ndarray:
+        """World points in units of cells, with whole numbers at the cells' centres. A height is kept as it is."""
+        return np.concatenate([(points[..., :2] - self.origin) @ self.axes / CELL_M, points[..., 2:]], -1)
+
+    def world(self, place: np.ndarray) -> np.ndarray:
+        return self.origin + CELL_M * place @ self.axes.T
+
+    def cells(self, points: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
+        """The index of each point's cell, and whether it has one."""
+        place = np.nan_to_num(np.rint(self.place(points[..., :2])), nan=-1)
+        index = np.clip(place, 0, np.array(self.shape) - 1).astype(int)
+        return (index[..., 0], index[..., 1]), (index == place).all(-1)

@@ -1,0 +1,124 @@
+"""One stretch's height raster, from the votes of depth and from the footholds."""
+
+from dataclasses import dataclass
+
+import numba
+import numpy as np
+from scipy import ndimage
+
+from twin.terrain import footholds
+from twin.terrain.footholds import Footholds
+from twin.terrain.grid import CELL_M, Grid
+from twin.terrain.votes import CLEAR_M, Votes
+
+_SYSTEMATIC_STD_M = 0.001
+"""What averaging does not remove."""
+_SAME_SURFACE_M = 0.012
+_LEAST_PATCH_CELLS = 8
+"""A surface that is smaller and joins no other is an outlier."""
+_SOLE_M, _TRAIL_M = 0.03, 0.07
+"""How far ground reaches around a sole, and to each side of a stride over even ground."""
+_TRAIL_STD_M = 0.003
+
+
+@dataclass(frozen=True)
+class Ground:
+    """Rasters on one grid. `ceiling` and `wall` are as in `Votes`."""
+
+    grid: Grid
+    height: np.ndarray
+    std: np.ndarray
+    ceiling: np.ndarray
+    wall: np.ndarray
+
+    @classmethod
+    def unseen(cls, grid: Grid, ceiling: np.ndarray) -> "Ground":
+        return cls(grid, np.full(grid.shape, np.nan), np.full(grid.shape, np.nan), ceiling, np.zeros((*grid.shape, 4)))
+
+    @classmethod
+    def seen(cls, grid: Grid, votes: Votes) -> "Ground":
+        height, std = _smooth(votes.height, np.ascontiguousarray(votes.weight), votes.ceiling)
+        height[_patch_sizes(height) < _LEAST_PATCH_CELLS] = np.nan
+        std = np.where(np.isnan(height), np.nan, np.hypot(std, _SYSTEMATIC_STD_M))
+        return cls(grid, height, std, np.fmax(votes.ceiling, height), votes.wall)
+
+    def trodden(self, stood: Footholds) -> "Ground":
+        """With the ground that the feet vouch for, where depth has none. A sole also overrules a deeper reflection."""
+        height, std, ceiling = self.height.copy(), self.std.copy(), self.ceiling.copy()
+        soles = np.repeat(stood.sole[:, None], 2, 1)
+        trail = _paint(self.grid, stood.strides(), _TRAIL_M)
+        sole = _paint(self.grid, soles, _SOLE_M)
+        highest = ndimage.maximum_filter(np.nan_to_num(height, nan=-np.inf), 7)
+        # A foot on an edge stands lower than the top and partly beside it, where rays have shown that there is air.
+        lowest_ray = ndimage.maximum_filter(ceiling, 7)
+        reflection = (highest < sole - 2 * CLEAR_M) & (lowest_ray < sole - CLEAR_M)
+        for layer, layer_std in ((sole, footholds.STD_M), (trail, _TRAIL_STD_M)):
+            taken = np.isnan(height) & (layer < ceiling + CLEAR_M / 2) & ~(highest > layer + CLEAR_M / 2)
+            taken |= reflection & (layer is sole)
+            height[taken], std[taken] = layer[taken], layer_std
+        return Ground(self.grid, height, std, np.fmax(ceiling, height), self.wall)
+
+
+def free_space(grid: Grid, points: np.ndarray) -> np.ndarray:
+    """The ceiling that parts of the robot set by having been at these points."""
+    ceiling = np.full(grid.shape, np.inf)
+    index, inside = grid.cells(points)
+    np.minimum.at(ceiling, (index[0][inside], index[1][inside]), points[inside][:, 2])
+    return ceiling
+
+
+def _paint(grid: Grid, segments: np.ndarray, reach: float) -> np.ndarray:
+    """The height of the nearest of these [n, 2, 3] segments, within `reach` of it and not beyond its ends."""
+    return _paint_segments(np.ascontiguousarray(grid.place(segments)), reach / CELL_M, _SOLE_M / CELL_M, *grid.shape)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _paint_segments(segments: np.ndarray, reach: float, overshoot: float, rows: int, columns: int) -> np.ndarray:
+    height, nearest = np.full((rows, columns), np.nan), np.full((rows, columns), reach)
+    for ends in segments:
+        x, y, dx, dy = ends[0, 0], ends[0, 1], ends[1, 0] - ends[0, 0], ends[1, 1] - ends[0, 1]
+        length = np.sqrt(dx * dx + dy * dy) + 1e-9
+        for i in range(max(0, int(min(x, x + dx) - reach)), min(rows, int(max(x, x + dx) + reach) + 1)):
+            for j in range(max(0, int(min(y, y + dy) - reach)), min(columns, int(max(y, y + dy) + reach) + 1)):
+                along = ((i - x) * dx + (j - y) * dy) / length
+                share = min(max(along / length, 0.0), 1.0)
+                distance = np.sqrt((i - x - share * dx) ** 2 + (j - y - share * dy) ** 2)
+                if distance < nearest[i, j] and -overshoot < along < length + overshoot:
+                    height[i, j], nearest[i, j] = ends[0, 2] + share * (ends[1, 2] - ends[0, 2]), distance
+    return height
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _smooth(height: np.ndarray, weight: np.ndarray, ceiling: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Average each cell with the pairs of cells that face each other across it on the same surface. That keeps edges
+    and slopes, and closes pinholes."""
+    smooth, std = np.full(height.shape, np.nan), np.full(height.shape, np.nan)
+    for i in range(2, height.shape[0] - 2):
+        for j in range(2, height.shape[1] - 2):
+            centre, known = height[i, j], weight[i, j] > 0
+            total, shift, square = weight[i, j], 0.0, 0.0
+            for step in range(13, 25):
+                di, dj = step // 5 - 2, step % 5 - 2
+                a, b = height[i + di, j + dj], height[i - di, j - dj]
+                if not abs(a - b) < (4 if known else 1) * _SAME_SURFACE_M:
+                    continue
+                if total == 0:
+                    centre = (a + b) / 2
+                off = (a + b) / 2 - centre
+                if abs(off) < _SAME_SURFACE_M / 2:
+                    pair = 4 / (1 / weight[i + di, j + dj] + 1 / weight[i - di, j - dj]) / (di * di + dj * dj)
+                    total, shift, square = total + pair, shift + pair * off, square + pair * off * off
+            if known or (total > 0 and centre < ceiling[i, j] + CLEAR_M / 2):
+                # Neighbouring points share their errors, about four at a time.
+                smooth[i, j], std[i, j] = centre + shift / total, np.sqrt((4 + square / 4) / total)
+    return smooth, std
+
+
+def _patch_sizes(height: np.ndarray) -> np.ndarray:
+    """How many cells each cell is joined to without a jump in height."""
+    joined = np.zeros((2 * height.shape[0] - 1, 2 * height.shape[1] - 1), bool)
+    joined[::2, ::2] = np.isfinite(height)
+    joined[1::2, ::2] = np.abs(np.diff(height, axis=0)) < 2 * _SAME_SURFACE_M
+    joined[::2, 1::2] = np.abs(np.diff(height, axis=1)) < 2 * _SAME_SURFACE_M
+    labels = ndimage.label(joined)[0][::2, ::2]
+    return np.bincount(labels.ravel())[labels]

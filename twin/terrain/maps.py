@@ -1,0 +1,123 @@
+"""The terrain of a session: one local map per stretch, so that drift and revisits smear nothing."""
+
+from dataclasses import dataclass
+from pathlib import Path
+from zipfile import BadZipFile
+
+import numpy as np
+
+from recorder.errors import InputError
+from twin.scene import Scene
+from twin.terrain.boxes import REACH_M, fit_boxes
+from twin.terrain.grid import Grid
+from twin.terrain.ground import Ground
+
+FORMAT_VERSION = 1
+_SMOOTH_M = 0.02
+"""Four cells within this of each other are one surface, and heights between them are interpolated."""
+
+
+@dataclass(frozen=True)
+class LocalMap:
+    grid: Grid
+    height: np.ndarray
+    std: np.ndarray
+    scene: Scene
+    path: np.ndarray
+    """[n, 3]: time, x and y of the base during the stretch that this map answers for."""
+
+    @classmethod
+    def of(cls, ground: Ground, path: np.ndarray) -> "LocalMap":
+        scene = fit_boxes(ground, path[:, 1:])
+        return cls(ground.grid, ground.height.astype(np.float32), ground.std.astype(np.float16), scene, path)
+
+    def at(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        nearest, inside = self.grid.cells(xy)
+        place = np.clip(np.nan_to_num(self.grid.place(xy)), 0, np.array(self.grid.shape) - 1.001)
+        i, j, u, v = *np.moveaxis(place.astype(int), -1, 0), *np.moveaxis(place % 1, -1, 0)
+        corners = np.array([self.height[i + di, j + dj] for di, dj in np.ndindex(2, 2)])
+        blend = (corners * np.array([(1 - u) * (1 - v), (1 - u) * v, u * (1 - v), u * v])).sum(0)
+        jump = np.fmax.reduce(corners) - np.fmin.reduce(corners)
+        height = np.where(np.isfinite(blend) & (jump < _SMOOTH_M), blend, self.height[nearest])
+        std = np.hypot(self.std[nearest].astype(float), np.where(jump < _SMOOTH_M, 0, jump / 2))
+        return np.where(inside, height, np.nan), np.where(inside, std, np.nan)
+
+
+@dataclass(frozen=True)
+class Terrain:
+    maps: list[LocalMap]
+    """In order of time."""
+
+    def height(self, xy: np.ndarray, time: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+        """The ground's height at [n, k, 2] points and its standard deviation, NaN where unknown. `time` [n] says on
+        which pass of the robot."""
+        height, std = np.full((2, *xy.shape[:-1]), np.nan)
+        owner = self._owner(time)
+        for index in np.unique(owner):
+            rows = owner == index
+            height[rows], std[rows] = self.maps[index].at(xy[rows])
+        return height, std
+
+    def solid(self, xy: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """As `height`, but of the boxes' tops: planar, with exact edges, and filled in beside the path."""
+        height, owner = np.full(xy.shape[:-1], np.nan), self._owner(time)
+        for index in np.unique(owner):
+            rows = owner == index
+            height[rows] = self.maps[index].scene.ground_below(np.insert(xy[rows], 2, 1e4, -1))
+        return height
+
+    def scene(self, start: float = -np.inf, end: float = np.inf) -> Scene:
+        """The boxes along the path between these times. Unseen ground beside the path is filled in."""
+        first, last = self._owner(np.array([start, end]))
+        scene = Scene.empty()
+        for local in self.maps[first : last + 1]:
+            begin, stop = np.searchsorted(local.path[:, 0], [start, end])
+            scene += local.scene.near(local.path[max(begin - 1, 0) : stop + 1, 1:], 2 * REACH_M)
+        return scene
+
+    def points(self) -> np.ndarray:
+        """[n, 3]: the centre of every known cell."""
+        clouds = []
+        for local in self.maps:
+            known = np.isfinite(local.height)
+            clouds.append(
+                np.column_stack([local.grid.world(np.argwhere(known)), local.height[known]]).astype(np.float32)
+            )
+        return np.concatenate(clouds)
+
+    def save(self, path: Path) -> None:
+        arrays: dict = {"format_version": FORMAT_VERSION, "count": len(self.maps)}
+        for index, local in enumerate(self.maps):
+            scene = local.scene
+            arrays |= {
+                f"pose_{index}": np.append(local.grid.origin, local.grid.yaw),
+                f"height_{index}": local.height,
+                f"std_{index}": local.std,
+                f"boxes_{index}": np.hstack([scene.centre, scene.half, scene.quat_xyzw]),
+                f"path_{index}": local.path,
+            }
+        with Path(path).open("wb") as file:
+            np.savez_compressed(file, **arrays)
+
+    @classmethod
+    def load(cls, path: Path) -> "Terrain":
+        try:
+            with np.load(path) as stored:
+                if stored["format_version"] != FORMAT_VERSION:
+                    raise InputError(
+                        f"{path} has format version {stored['format_version']}: it needs a newer PIE Twin."
+                    )
+                maps = []
+                for index in range(stored["count"]):
+                    pose, height = stored[f"pose_{index}"], stored[f"height_{index}"]
+                    grid, scene = (
+                        Grid(pose[:2], pose[2], height.shape),
+                        Scene(*np.hsplit(stored[f"boxes_{index}"], [3, 6])),
+                    )
+                    maps.append(LocalMap(grid, height, stored[f"std_{index}"], scene, stored[f"path_{index}"]))
+                return cls(maps)
+        except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile) as error:
+            raise InputError(f"{path} is not a terrain file of `pietwin analyze`: {error}") from error
+
+    def _owner(self, time: np.ndarray) -> np.ndarray:
+        return np.searchsorted([local.path[0, 0] for local in self.maps[1:]], time, "right")

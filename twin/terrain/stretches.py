@@ -1,0 +1,67 @@
+"""Which moments of a session are worth a depth frame, and how they are cut into stretches of bounded size."""
+
+from dataclasses import dataclass
+from itertools import pairwise
+
+import numpy as np
+
+from twin.motion.trajectory import Motion
+
+_LEAST_PERIOD_S = 0.095
+_SPACING_M, _TURN_M_PER_RAD = 0.05, 0.5
+"""A new view is worth taking after this much travel, with turning counted as travel."""
+_IDLE_PERIOD_S, _IDLE_VIEWS = 0.5, 5
+_MOST_VIEWS, _MOST_TRAVEL_M = 240, 20.0
+_BEHIND_M, _AHEAD_M, _MOST_MARGIN_VIEWS = 3.5, 2.0, 70
+
+
+@dataclass(frozen=True)
+class Stretch:
+    own: slice
+    """The key times that it answers for."""
+    context: slice
+    """Those, and the ones before and after from which its ground was seen."""
+
+
+def key_times(motion: Motion, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+    """Times that cover the motion, and the depth frame at each: -1 where there is none, or no pose to go with it."""
+    after = np.searchsorted(motion.time, stamps)
+    known = np.append(np.isfinite(motion.velocity_std).all(1), False)
+    frames = np.flatnonzero(known[after] & known[after - 1])
+    spare = motion.time[np.unique((motion.time - motion.time[0]) // 0.05, return_index=True)[1]]
+    around = np.concatenate([[-np.inf], stamps[frames], [np.inf]])
+    place = np.searchsorted(around, spare)
+    spare = spare[np.minimum(around[place] - spare, spare - around[place - 1]) > _IDLE_PERIOD_S]
+    time, frame = np.concatenate([stamps[frames], spare]), np.concatenate([frames, np.full(len(spare), -1)])
+    order = np.argsort(time, kind="stable")
+    chosen = order[_thinned(motion, time[order])]
+    return time[chosen], frame[chosen]
+
+
+def _thinned(motion: Motion, candidates: np.ndarray) -> np.ndarray:
+    """Indices: often on the move, and only a few for each standstill."""
+    state = motion.at(candidates)
+    chosen, idle = [0], 0
+    for n in range(1, len(candidates)):
+        last, waited = chosen[-1], candidates[n] - candidates[chosen[-1]]
+        if waited < _LEAST_PERIOD_S:
+            continue
+        turn = 2 * np.arccos(min(1, abs(state.quat_xyzw[n] @ state.quat_xyzw[last])))
+        moved = np.linalg.norm(state.position[n] - state.position[last]) + _TURN_M_PER_RAD * turn > _SPACING_M
+        if moved or (waited > _IDLE_PERIOD_S and idle < _IDLE_VIEWS):
+            chosen.append(n)
+            idle = 0 if moved else idle + 1
+    return np.array(chosen)
+
+
+def cut(position: np.ndarray) -> list[Stretch]:
+    """`position` is the base's at each key time."""
+    steps = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)
+    travel, load = np.cumsum(steps), np.cumsum(np.maximum(steps / _MOST_TRAVEL_M, 1 / _MOST_VIEWS))
+    ends = np.searchsorted(load, np.linspace(0, load[-1], int(np.ceil(load[-1])) + 1)[1:-1])
+    stretches = []
+    for first, stop in pairwise(np.unique([0, *ends, len(position)])):
+        before = max(np.searchsorted(travel, travel[first] - _BEHIND_M), first - _MOST_MARGIN_VIEWS)
+        after = min(np.searchsorted(travel, travel[stop - 1] + _AHEAD_M, "right"), stop + _MOST_MARGIN_VIEWS)
+        stretches.append(Stretch(slice(first, stop), slice(before, after)))
+    return stretches
