@@ -14,23 +14,33 @@ _LOADED_SHARE = 0.1
 _SWING_LEVER_M = 0.01
 """The robot's weight on this lever is a torque that a swinging leg may leave unexplained."""
 _NEAR_LOWEST_M = 0.01
+_FLIGHT_G = 0.3
 _REST_S = 1.0
 _LEAST_SCATTER_MS = 0.002
-_SCATTER_WINDOW_S = 1.0
-PCT = 50
+_SCATTER_WINDOW_S = 1.5
+_SURE_PERCENT, _TO_MEDIAN = 30, 1.35
+"""In a scramble most feet slide, so the usual scatter is told from the stillest moments."""
 _ASKEW = 0.1
 """How far the ground under a sliding foot may be from the normal that it is given, in radians."""
 _OUTLIER = 3.0
 """A foot this many times faster than the usual scatter counts for a quarter as much, and soon for nothing."""
 
 
-def loaded_by_torque(robot: Robot, joint_position: np.ndarray, rates: dynamics.Rates, torque: np.ndarray) -> np.ndarray:
-    surplus = torque - dynamics.inverse_dynamics(robot, joint_position, rates).torque
-    weight = robot.mass * frames.GRAVITY
-    force = dynamics.foot_forces(robot, joint_position, _without_drive_losses(surplus, rates, weight * _SWING_LEVER_M))
+class Load(NamedTuple):
+    loaded: np.ndarray
+    """[n, 4]"""
+    specific_force: np.ndarray
+    """[n, 3], what the loaded feet would make an accelerometer read."""
+
+
+def load_by_torque(robot: Robot, joint_position: np.ndarray, rates: dynamics.Rates, torque: np.ndarray) -> Load:
+    effort, weight = dynamics.inverse_dynamics(robot, joint_position, rates), robot.mass * frames.GRAVITY
+    surplus = _without_drive_losses(torque - effort.torque, rates, weight * _SWING_LEVER_M)
+    force = dynamics.foot_forces(robot, joint_position, surplus)
     # Only a push towards the torso is support. On a slope or when rearing, much of it comes lengthwise.
-    push = np.hypot(force[..., 2], 0.5 * force[..., 0]) * (force[..., 2] > 0)
-    return push > _LOADED_SHARE * weight
+    loaded = np.hypot(force[..., 2], 0.5 * force[..., 0]) * (force[..., 2] > 0) > _LOADED_SHARE * weight
+    unbalanced = np.sum(force * loaded[..., None], axis=1) - effort.force
+    return Load(loaded, rates.specific_force + unbalanced / robot.mass)
 
 
 def _without_drive_losses(surplus: np.ndarray, rates: dynamics.Rates, scale_nm: float) -> np.ndarray:
@@ -50,8 +60,8 @@ def force_thresholds(session: Session) -> np.ndarray | None:
     """Foot sensors have any unit and offset, so each is judged by its own range. None if one of them is dead."""
     if not session.has("foot_force", "force") or not len(session.channels["foot_force"]):
         return None
-    low, high = np.quantile(force_size(session.channels["foot_force"]["force"]), [0.02, 0.9], axis=0)
-    return low + 0.2 * (high - low) if (high > 2 * np.maximum(low, 0)).all() else None
+    low, high = np.quantile(force_size(session.channels["foot_force"]["force"]), [0.005, 0.99], axis=0)
+    return low + 0.15 * (high - low) if (high > 3 * np.maximum(low, 0)).all() else None
 
 
 def force_size(force: np.ndarray) -> np.ndarray:
@@ -60,16 +70,20 @@ def force_size(force: np.ndarray) -> np.ndarray:
     return per_foot[..., 0] if per_foot.shape[-1] == 1 else np.linalg.norm(per_foot, axis=-1)
 
 
-def lowest_feet(foot_height: np.ndarray, support: np.ndarray) -> np.ndarray:
-    """A first guess from kinematics. `support` is the upward specific force, which is 0 in flight."""
-    low = foot_height < foot_height.min(1, keepdims=True) + _NEAR_LOWEST_M
-    return low & (support > 0.4 * frames.GRAVITY)[:, None]
+def lowest_feet(foot_height: np.ndarray) -> np.ndarray:
+    return foot_height < foot_height.min(1, keepdims=True) + _NEAR_LOWEST_M
+
+
+def in_flight(specific_force: np.ndarray) -> np.ndarray:
+    """Swinging legs push the torso about, but hardly upwards by this much."""
+    return specific_force[:, 2] < _FLIGHT_G * frames.GRAVITY
 
 
 def at_rest(joint_position: np.ndarray, gyro: np.ndarray, specific_force: np.ndarray, dt: float) -> np.ndarray:
     """Even a careful carrier shakes the robot more than this."""
     quiet, size = np.ones(len(gyro), bool), round(_REST_S / dt) | 1
-    for signal, most in ((joint_position, 0.003), (gyro, 0.01), (specific_force, 0.1)):
+    for noisy, most in ((joint_position, 0.003), (gyro, 0.01), (specific_force, 0.05)):
+        signal = uniform_filter1d(noisy, size // 10 + 1, axis=0)
         variance = uniform_filter1d(signal**2, size, axis=0) - uniform_filter1d(signal, size, axis=0) ** 2
         quiet &= variance.max(1) < most**2
     # Falling is quiet too.
@@ -100,7 +114,7 @@ def trust_feet(foot_velocity: np.ndarray, normal: np.ndarray, candidates: np.nda
     if not len(touching):
         return Trust(np.ones(len(square)), np.zeros_like(square), np.zeros_like(square))
     size = min(round(_SCATTER_WINDOW_S / dt), len(touching)) | 1
-    usual = uniform_filter1d(percentile_filter(stillest[touching], PCT, size, mode="reflect"), size // 2 + 1)
+    usual = _TO_MEDIAN * uniform_filter1d(percentile_filter(stillest[touching], _SURE_PERCENT, size), size // 2 + 1)
     scatter = np.hypot(np.interp(np.arange(len(square)), touching, usual), max(least, _LEAST_SCATTER_MS))
     weight, pressing = candidates / (1 + np.stack([square, across]) / (_OUTLIER * scatter[:, None]) ** 2) ** 2
     return Trust(scatter, weight, np.maximum(weight, pressing))

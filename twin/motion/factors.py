@@ -14,6 +14,7 @@ from twin.motion.rotations import UP, skew, small_turn
 _LEAST_BULGE_STD_M = 5e-6
 """Keeps the equations well conditioned."""
 _UPSET_S = 0.15
+_LANDING_SHAPE = np.array([0.4, 0.4, 1.0])
 _TILT_STD_RAD, _TILT_MEMORY_S = 0.015, 3.0
 """A robot's own attitude filter errs by about this much, and for about this long."""
 _TOP_SPEED_MS = 30.0
@@ -69,7 +70,15 @@ def add_feet(equations: NormalEquations, feet: Feet, slid: np.ndarray, normal: n
     equations.add_links(rows.reshape(len(rows), 12, -1), u.OF_LEGS)
 
 
-def add_imu(equations: NormalEquations, readings: Readings, path: u.Path, constants: np.ndarray, robust: bool) -> None:
+def add_imu(
+    equations: NormalEquations,
+    readings: Readings,
+    path: u.Path,
+    constants: np.ndarray,
+    unseen: np.ndarray,
+    robust: bool,
+) -> None:
+    """`unseen` [knots - 1] is the change of velocity that the IMU may have missed on top of its noise."""
     steps, dt = readings.steps, readings.dt[:, None]
     before, after = path.world_from_base[:-1], path.world_from_base[1:]
     midway, angle, gained = (before + after) / 2, small_turn(steps.turn), frames.rotate(before, steps.velocity)
@@ -93,8 +102,9 @@ def add_imu(equations: NormalEquations, readings: Readings, path: u.Path, consta
 
     # The sensors err along their own axes, one at a time.
     rows = before.swapaxes(1, 2)[:, None] @ rows
-    bulge_std = np.hypot(steps.velocity_std * dt / np.sqrt(12), _LEAST_BULGE_STD_M)
-    std = np.stack([bulge_std, steps.velocity_std, steps.turn_std], 1)
+    velocity_std = np.hypot(steps.velocity_std, unseen[:, None] * _LANDING_SHAPE)
+    bulge_std = np.hypot(velocity_std * dt / np.sqrt(12), _LEAST_BULGE_STD_M)
+    std = np.stack([bulge_std, velocity_std, steps.turn_std], 1)
     if robust:
         # A step that is far off, or a run of them that lean one way, was clipped, shaken or lost its peak.
         missed, run = rows[..., -1], round(_UPSET_S / dt.mean()) | 1

@@ -17,6 +17,7 @@ _FLAT_M, _YIELDING_S = 0.005, 0.2
 _MOST_FLOORS = 12
 LEVEL_STD = 0.001
 """How far from level a floor that was built to be level is."""
+_SOFT_DRIFT_OVER_M = 1.0
 _ANY_SLOPE_STD = 0.3
 _LEVEL_TEST = 14.0
 """Chi-square with two degrees of freedom, at one in a thousand."""
@@ -72,9 +73,10 @@ class Floors:
 
     def judged(self, covariance: np.ndarray) -> "Floors":
         """Takes as level the floors whose slope the sensors cannot tell from none."""
-        level = self.level.copy()
+        # Soft feet lose more height at one speed than at another, which looks like a slope of this size.
+        level, doubt = self.level.copy(), LEVEL_STD**2 + ((self.tolerance - _FLAT_M) / _SOFT_DRIFT_OVER_M) ** 2
         for floor, slope in enumerate(self.plane[:, :2]):
-            spread = covariance[3 * floor : 3 * floor + 2, 3 * floor : 3 * floor + 2] + LEVEL_STD**2 * np.eye(2)
+            spread = covariance[3 * floor : 3 * floor + 2, 3 * floor : 3 * floor + 2] + doubt * np.eye(2)
             level[floor] = slope @ np.linalg.solve(spread, slope) < _LEVEL_TEST
         return replace(self, level=level)
 

@@ -17,10 +17,13 @@ ACCEL_NOISE, GYRO_NOISE = 2e-3, 2e-4
 """What a good MEMS part leaves after a second of integration, in m/s and rad. Roughness of the signal adds to it."""
 _BLIND_ACCEL, _BLIND_GYRO = 1.5, 0.3
 """The same for a quadruped's own motion, which is all that is known where the sensor says nothing."""
+_PUSHED_NOISE = 0.4
 _SHAKE_HZ = 100.0
 """Impacts shake the torso about this fast, so samples this far apart miss much of what lies between them."""
+_LANDING_MS = 0.15
 _BLIND_AFTER_S = 0.1
 _LEAST_RANGE_MS2 = 1.9 * frames.GRAVITY
+_PEAK_S = 0.002
 _GRAVITY_WINDOW_S = 3.0
 
 
@@ -42,7 +45,8 @@ def integral(values: np.ndarray, time: np.ndarray) -> np.ndarray:
 class Inertial:
     """Vectors are in the base's axes. The `drifting` frame is where integration starts, and wanders with gyro bias."""
 
-    def __init__(self, imu: Channel, description: RobotDescription) -> None:
+    def __init__(self, imu: Channel, description: RobotDescription, pushed: np.ndarray | None = None) -> None:
+        """`pushed` stands in for a missing accelerometer: the part of the specific force beyond gravity's."""
         base_from_imu, time = frames.matrix_from_rpy_deg(description.imu_rpy_deg), imu.time
         self.time, self.has_gyro, self.has_accel = time, "gyro" in imu, "accel" in imu
         self.period = float(np.median(np.diff(time)))
@@ -52,27 +56,36 @@ class Inertial:
             self.reported_up = drifting_from_base[:, 2]
         if self.has_gyro:
             self.gyro = imu["gyro"] @ base_from_imu.T
-            self.angle = integral(self.gyro, time)
-            drifting_from_base = _compose(turn(np.diff(self.angle, axis=0)))
+            drifting_from_base = _compose(turn(np.diff(integral(self.gyro, time), axis=0)))
         else:
             turns = Rotation.from_matrix(drifting_from_base[:-1].swapaxes(1, 2) @ drifting_from_base[1:]).as_rotvec()
-            self.angle = np.vstack([np.zeros(3), np.cumsum(turns, 0)])
-            self.gyro = np.gradient(self.angle, time, axis=0)
+            self.gyro = np.gradient(np.vstack([np.zeros(3), np.cumsum(turns, 0)]), time, axis=0)
         self._quat = Rotation.from_matrix(drifting_from_base, assume_valid=True).as_quat()
-        accel = imu["accel"] @ base_from_imu.T if self.has_accel else frames.GRAVITY * np.asarray(self.reported_up)
+        if self.has_accel:
+            accel, noise = imu["accel"] @ base_from_imu.T, ACCEL_NOISE
+        elif pushed is None:
+            accel, noise = frames.GRAVITY * np.asarray(self.reported_up), _BLIND_ACCEL
+        else:
+            accel, noise = frames.GRAVITY * np.asarray(self.reported_up) + pushed, _PUSHED_NOISE
         self.force = frames.rotate(drifting_from_base, accel)
         self._gained = integral(self.force, time)
         self._up = self.force if self.reported_up is None else frames.rotate(drifting_from_base, self.reported_up)
         self._turn_variance = _variance(time, self.gyro, GYRO_NOISE if self.has_gyro else 10 * GYRO_NOISE, _BLIND_GYRO)
-        self.gain_variance = _variance(time, accel, ACCEL_NOISE if self.has_accel else _BLIND_ACCEL, _BLIND_ACCEL)
+        self.gain_variance = _variance(time, accel, noise, _BLIND_ACCEL)
         if self.has_accel:
-            self.gain_variance += np.cumsum((_clipped(imu["accel"]) * self.period) ** 2, 0) @ base_from_imu.T**2
+            self.gain_variance += (
+                np.cumsum((_clipped(imu["accel"]) * min(self.period, _PEAK_S)) ** 2, 0) @ base_from_imu.T**2
+            )
 
     def at(self, time: np.ndarray, values: np.ndarray) -> np.ndarray:
         return frames.interpolate(time, self.time, values)
 
     def drifting_from_base(self, time: np.ndarray) -> np.ndarray:
         return frames.matrix(frames.interpolate_quaternions(time, self.time, self._quat))
+
+    def unseen_landing(self) -> float:
+        """How much of a landing's change of velocity may fall between the samples, or miss the joint torques."""
+        return _LANDING_MS * (min(self.period * _SHAKE_HZ, 1) ** 3 if self.has_accel else 1)
 
     def rough_attitude(self, knots: np.ndarray) -> np.ndarray:
         """world_from_base to a degree or so: over a few seconds, the mean specific force points up."""

@@ -10,8 +10,8 @@ from scipy.spatial.transform import Rotation
 
 from recorder.session import Channel
 from twin import frames
+from twin.motion.bending import Sightings, bend
 from twin.motion.readings import in_gap
-from twin.motion.refine import Matches, refine
 from twin.motion.rotations import UP
 from twin.motion.trajectory import Motion
 
@@ -20,8 +20,8 @@ _PERIOD_S, _LAG = 0.02, 10
 _FITTED_S = 40.0
 _LEVELLINGS = Rotation.from_euler("x", [[0], [90], [180]], degrees=True)
 """Capture volumes are level, with z up, y up or z down."""
-_POSITION_STD_M, _ARM_M, _ARM_STD_M = 0.001, 0.3, 0.003
-_MOUNT_STD_M = 0.2
+_KNOT_S = 0.05
+_MOVE_STD_M, _MOUNT_STD_M = 0.003, 0.2
 _LEAST_TRAVEL_M, _MOST_MISFIT = 0.1, 0.3
 
 
@@ -44,7 +44,7 @@ def with_mocap(motion: Motion, mocap: Channel) -> Motion:
     elif alignment.misfit > _MOST_MISFIT:
         note = "Motion capture was not used: it does not follow the robot. Check its run, its marker and its unit (m)."
     else:
-        motion = refine(motion, _matches(motion, mocap, alignment))
+        motion = bend(motion, _sightings(motion, mocap, alignment))
         marker = ", ".join(f"{value:.3f}" for value in alignment.marker_position)
         note = (
             f"Motion capture was used: its clock is {alignment.clock_offset_s:+.4f} s off, its marker at ({marker}) m."
@@ -105,10 +105,10 @@ def _fit(motion: Motion, mocap: Channel, offset: float) -> Alignment | None:
 
     def residual(x: np.ndarray) -> np.ndarray:
         misfit = (Rotation.from_rotvec(UP * x[4]) * start).apply(captured(x[3])) - moved - turned @ x[:3]
-        return np.append(misfit / (3 * _POSITION_STD_M), x[:3] / _MOUNT_STD_M)
+        return np.append(misfit / _MOVE_STD_M, x[:3] / _MOUNT_STD_M)
 
-    best = least_squares(residual, np.zeros(5), loss="soft_l1", max_nfev=30)
-    left = np.linalg.norm(best.fun[:-3].reshape(-1, 3), axis=1) * 3 * _POSITION_STD_M
+    best = least_squares(residual, np.zeros(5), loss="cauchy", x_scale=0.01, max_nfev=60)
+    left = np.linalg.norm(best.fun[:-3].reshape(-1, 3), axis=1) * _MOVE_STD_M
     misfit = left.mean() / np.linalg.norm(moved, axis=1).mean()
     return Alignment(offset + best.x[3], best.x[:3], Rotation.from_rotvec(UP * best.x[4]) * start, float(misfit))
 
@@ -117,26 +117,19 @@ def _change(values: np.ndarray) -> np.ndarray:
     return values[_LAG:] - values[:-_LAG]
 
 
-def _matches(motion: Motion, mocap: Channel, alignment: Alignment) -> Matches:
-    """The marker, and two points fixed to it if it has an attitude, each along the world's three axes."""
-    time = _usable(motion, mocap, alignment.clock_offset_s)[::2]
-    captured_at, state, early = time + alignment.clock_offset_s, motion.at(time), slice(round(1 / _PERIOD_S))
-    marker = alignment.world_from_capture.apply(frames.interpolate(captured_at, mocap.time, mocap["position"]))
-    marker += np.median((state.to_world(alignment.marker_position[None])[:, 0] - marker)[early], axis=0)
-    arms, seen = np.zeros((1, 3)), marker[:, None]
+def _sightings(motion: Motion, mocap: Channel, alignment: Alignment) -> Sightings:
+    """The capture in the motion's world, where the two agree when the marker is first seen."""
+    count, stride = len(motion.time), max(1, round(_KNOT_S / (motion.time[1] - motion.time[0])))
+    rows = np.append(np.arange(0, count - stride, stride), count - 1)
+    time, state = motion.time[rows] + alignment.clock_offset_s, motion.state[rows]
+    seen = (time >= mocap.time[0]) & (time <= mocap.time[-1]) & ~in_gap(time, mocap.time, _PERIOD_S)
+    first = np.flatnonzero(seen)[: round(_FITTED_S / _KNOT_S)]
+    position = alignment.world_from_capture.apply(frames.interpolate(time, mocap.time, mocap["position"]))
+    position += np.median((state.to_world(alignment.marker_position[None])[:, 0] - position)[first[:_LAG]], axis=0)
+    attitude = None
     if "quat_xyzw" in mocap:
-        quat = frames.interpolate_quaternions(captured_at, mocap.time, mocap["quat_xyzw"])
-        world_from_marker, fitted = alignment.world_from_capture * Rotation.from_quat(quat), time < time[0] + _FITTED_S
-        marker_from_base = (world_from_marker.inv() * Rotation.from_quat(state.quat_xyzw))[fitted].mean()
-        arms = _ARM_M * np.eye(3, k=-1)
-        seen = seen + arms @ (world_from_marker * marker_from_base).as_matrix().swapaxes(1, 2)
-    shape = (len(time), len(arms), 3)
-
-    def each(values: np.ndarray | float, *size: int) -> np.ndarray:
-        return np.broadcast_to(values, (*shape, *size)).reshape(-1, *size)
-
-    std = np.where(arms.any(1), _ARM_STD_M, _POSITION_STD_M)[:, None]
-    on_base = each((alignment.marker_position + arms)[:, None], 3)
-    return Matches(
-        each(time[:, None, None]), on_base, each(np.nan), each(seen[:, :, None], 3), each(np.eye(3), 3), each(std)
-    )
+        quat = frames.interpolate_quaternions(time, mocap.time, mocap["quat_xyzw"])
+        world_from_marker = alignment.world_from_capture * Rotation.from_quat(quat)
+        marker_from_base = (world_from_marker.inv() * Rotation.from_quat(state.quat_xyzw))[first].mean()
+        attitude = (world_from_marker * marker_from_base).as_matrix()
+    return Sightings(rows, seen, alignment.marker_position, position, attitude)

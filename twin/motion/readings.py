@@ -3,6 +3,7 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import gaussian_filter1d
 
 from recorder.session import Channel, Session
 from twin import frames
@@ -13,6 +14,7 @@ from twin.robot import Robot
 
 KNOT_RATE_HZ = 100
 _MARGIN_S = 0.05
+_PUSH_MEMORY_S = 0.3
 
 
 @dataclass(frozen=True)
@@ -25,6 +27,7 @@ class Readings:
     steps: Steps
     joint_position: np.ndarray
     angular_velocity: np.ndarray
+    specific_force: np.ndarray
     loaded: np.ndarray | None
     """[knots, 4] by foot sensors or torques; None if the log has neither."""
     resting: np.ndarray
@@ -78,15 +81,24 @@ def read(session: Session, robot: Robot, time: np.ndarray, force_threshold: np.n
     knots = np.append(time[:-stride:stride], time[-1]) - time[0]
     width = span / (len(knots) - 1)
     inertial = Inertial(imu, robot.description)
-    steps, gyro = inertial.steps(knots), averaged(knots, imu.time, inertial.gyro, width)
+    gyro, position = (
+        averaged(knots, imu.time, inertial.gyro, width),
+        frames.interpolate(knots, joints.time, joints["position"]),
+    )
     force = frames.unrotate(inertial.drifting_from_base(knots), averaged(knots, imu.time, inertial.force, width))
-    position, loaded = frames.interpolate(knots, joints.time, joints["position"]), None
+    loaded = None
+    if "torque" in joints and joints["torque"].any():
+        speed = joint_velocity(joints, knots, width)
+        rates = Rates(force, gyro, np.gradient(gyro, knots, axis=0), speed, np.gradient(speed, knots, axis=0))
+        loaded, pushed = contact.load_by_torque(
+            robot, position, rates, averaged(knots, joints.time, joints["torque"], width)
+        )
+        if not inertial.has_accel:
+            # Only the fast part: the slow part is payload, motor strength, or support that is not from the feet.
+            pushed -= gaussian_filter1d(pushed, _PUSH_MEMORY_S / width, axis=0)
+            inertial = Inertial(imu, robot.description, frames.interpolate(imu.time, knots, pushed))
     if force_threshold is not None:
         sensors = around(session.channels["foot_force"], time)
         loaded = frames.interpolate(knots, sensors.time, contact.force_size(sensors["force"])) > force_threshold
-    elif "torque" in joints and joints["torque"].any():
-        speed = joint_velocity(joints, knots, width)
-        rates = Rates(force, gyro, np.gradient(gyro, knots, axis=0), speed, np.gradient(speed, knots, axis=0))
-        loaded = contact.loaded_by_torque(robot, position, rates, averaged(knots, joints.time, joints["torque"], width))
-    resting = contact.at_rest(position, gyro, force, width)
-    return Readings(robot, knots, inertial, steps, position, gyro, loaded, resting, ~in_gap(knots, joints.time, width))
+    resting, known = contact.at_rest(position, gyro, force, width), ~in_gap(knots, joints.time, width)
+    return Readings(robot, knots, inertial, inertial.steps(knots), position, gyro, force, loaded, resting, known)

@@ -1,7 +1,7 @@
 """From the smoother's knots to the base's motion at the output's rate."""
 
 import numpy as np
-from scipy.ndimage import maximum_filter1d
+from scipy.ndimage import maximum_filter1d, uniform_filter1d
 from scipy.spatial.transform import Rotation
 
 from recorder.session import Channel
@@ -17,8 +17,9 @@ from twin.state import State
 
 UNKNOWN_ABOVE_MS = 0.5
 """A velocity that is less certain than this is reported as unknown."""
+_LURCH_S = 0.5
 _LONGEST_BRIDGED_S = 0.03
-_SLIP_MS = 0.08
+_SLIP_MS, _STEEPEST_SLIP = 0.08, 0.2
 
 
 def sample(readings: Readings, smoothed: Smoothed, joints: Channel, output_time: np.ndarray) -> Motion:
@@ -71,6 +72,11 @@ def _velocity_std(readings: Readings, smoothed: Smoothed, time: np.ndarray, velo
     # When a sample was taken is known to within its period, and the lag only so well.
     timing = np.hypot(inertial.period / np.sqrt(12), smoothed.constants.std[u.ACCEL_LAG])
     mistimed = timing * slope(time, time, velocity, 2 * (time[1] - time[0]))
+    if readings.loaded is None and not inertial.has_accel:
+        # Nothing then tells flight from stance, and a swing that is taken for a stance shows as a lurch.
+        size = round(_LURCH_S / readings.dt.mean())
+        lurch = path.velocity - uniform_filter1d(path.velocity, size, axis=0)
+        variance += uniform_filter1d(np.sum(lurch[:, :2] ** 2, axis=1, keepdims=True), size, axis=0).clip(0)
     return np.sqrt(frames.interpolate(time, readings.knots, variance) + mistimed**2)
 
 
@@ -83,7 +89,9 @@ def _contacts(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> tuple
         loaded = frames.interpolate(time, (knots[1:] + knots[:-1]) / 2, loaded.astype(float)) > 0.5
         return loaded, np.zeros_like(loaded)
     loaded = contact.lasting(readings.loaded & readings.joints_known[:, None], brief)
-    sliding = loaded[1:] & loaded[:-1] & ~standing & (smoothed.foot_speed > _SLIP_MS)
+    along, across = np.moveaxis(smoothed.foot_speed, -1, 0)
+    # A foot that moves across the ground is landing, leaving, or hanging from a knee that rests on an edge.
+    sliding = loaded[1:] & loaded[:-1] & ~standing & (along > _SLIP_MS) & (across < _STEEPEST_SLIP * along)
     loaded = frames.interpolate(time, knots, loaded.astype(float)) > 0.5
     sliding = frames.interpolate(time, (knots[1:] + knots[:-1]) / 2, contact.lasting(sliding, brief).astype(float))
     return loaded, loaded & (sliding > 0.5)

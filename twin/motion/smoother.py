@@ -3,20 +3,22 @@
 from dataclasses import dataclass
 
 import numpy as np
+from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 
 from twin.motion import contact, factors
 from twin.motion import unknowns as u
 from twin.motion.banded import NormalEquations, Solution
 from twin.motion.floors import Floors, find_floors, find_footholds
-from twin.motion.readings import Readings, averaged
+from twin.motion.readings import Readings
 from twin.motion.rotations import UP
 
 _FIRST_SCATTER_MS = (0.1, 0.03, 0.01)
 """The first passes forgive much, so that a poor start cannot lock the wrong feet in."""
 _LEAST_SCATTER_WITHOUT_ACCEL_MS = 0.03
 _SOFT_SCATTER_MS = 0.025
-_SLIDE_MEMORY_S = 0.05
-"""A foot's errors last about this long, so intervals within it are not independent evidence."""
+_EDGE_SHARE = 0.3
+_SLIDE_MEMORY_S = 0.025
+"""A foot's errors last about this long, or a few IMU samples, so nearer intervals are not independent evidence."""
 
 
 @dataclass(frozen=True)
@@ -28,7 +30,7 @@ class Smoothed:
     softness: float
     """0 for feet that stand rigidly, 1 for those that give too much to calibrate the legs by."""
     foot_speed: np.ndarray
-    """[knots - 1, 4], beyond rolling."""
+    """[knots - 1, 4, 2], the speed beyond rolling, along the ground and across it."""
     trust: contact.Trust
 
 
@@ -40,25 +42,30 @@ class _Smoother:
         self.feet = factors.place_feet(readings, self.path, self.constants)
         self.floors: Floors | None = None
         self.dt = float(readings.dt.mean())
-        known = readings.joints_known[:, None]
-        loaded = np.ones(4, bool) if readings.loaded is None else readings.loaded | readings.resting[:, None]
-        self.candidates = _throughout(known & loaded)
-        guess = self.candidates & _throughout(self._lowest_feet()) if readings.loaded is None else self.candidates
-        self.trust = contact.Trust(np.full(len(guess), 2 * _FIRST_SCATTER_MS[0]), 1.0 * guess, 1.0 * guess)
-
-    def _lowest_feet(self) -> np.ndarray:
-        inertial, knots = self.readings.inertial, self.readings.knots
-        support = np.linalg.norm(averaged(knots, inertial.time, inertial.force, 3 * self.dt), axis=1)
-        return contact.lowest_feet(self.feet.arm[..., 2], support)
+        loaded = guess = readings.loaded
+        if loaded is None or guess is None:
+            supported = ~contact.in_flight(uniform_filter1d(readings.specific_force, 3, axis=0))[:, None]
+            guess = supported & contact.lowest_feet(self.feet.arm[..., 2])
+            # Without an accelerometer, swinging feet agree with each other as well as standing ones do.
+            loaded = supported.repeat(4, 1) if readings.inertial.has_accel else guess
+        self.candidates, self.guess = (
+            _throughout((feet | readings.resting[:, None]) & readings.joints_known[:, None]) for feet in (loaded, guess)
+        )
+        self.trust = contact.Trust(
+            np.full(len(self.guess), 2 * _FIRST_SCATTER_MS[0]), 1.0 * self.guess, 1.0 * self.guess
+        )
+        landing = np.diff(guess.astype(int), axis=0).max(1) > 0
+        self.unseen = readings.inertial.unseen_landing() * maximum_filter1d(landing, 3) / np.sqrt(3)
 
     def slide(self) -> tuple[np.ndarray, np.ndarray]:
         normal = self.floors.normals(len(self.candidates)) if self.floors else UP
         return factors.slide(self.feet, normal, self.readings.robot.foot_radius, self.constants), normal
 
     def reweigh(self, least: float = 0.0) -> None:
+        candidates = self.guess if least > _FIRST_SCATTER_MS[-1] else self.candidates
         least = max(least, 0 if self.readings.inertial.has_accel else _LEAST_SCATTER_WITHOUT_ACCEL_MS)
         slid, normal = self.slide()
-        self.trust = contact.trust_feet(slid / self.readings.dt[:, None, None], normal, self.candidates, self.dt, least)
+        self.trust = contact.trust_feet(slid / self.readings.dt[:, None, None], normal, candidates, self.dt, least)
         if self.readings.loaded is None:
             self.trust = self.trust._replace(pressing=self.trust.weight)
 
@@ -75,10 +82,12 @@ class _Smoother:
         """One Gauss-Newton step."""
         readings = self.readings
         equations = NormalEquations(len(readings.knots), u.KNOT, u.CONSTANTS + 3 * len(self.floors or ()))
-        std = self.trust.scatter * np.sqrt(readings.dt * np.maximum(readings.dt, _SLIDE_MEMORY_S))
+        std = self.trust.scatter * np.sqrt(readings.dt * (_SLIDE_MEMORY_S + 5 * readings.inertial.period))
         scale = np.sqrt(np.stack([self.trust.weight, self.trust.pressing], -1)) / std[:, None, None]
+        # The moments of landing and leaving are where load is misjudged and feet scuff.
+        scale *= np.where(minimum_filter1d(self.candidates, 3, axis=0), 1, _EDGE_SHARE)[..., None]
         factors.add_feet(equations, self.feet, *self.slide(), scale)
-        factors.add_imu(equations, readings, self.path, self.constants, robust)
+        factors.add_imu(equations, readings, self.path, self.constants, self.unseen, robust)
         factors.add_priors(equations, readings, self.path)
         factors.add_belief(equations, self.belief, self.constants, self.softness())
         if self.floors:
@@ -95,6 +104,10 @@ class _Smoother:
         standing = self.trust.standing if loaded is None else self.trust.standing & _throughout(loaded)
         self.floors = find_floors(find_footholds(standing, self.dt), self.feet.centre, self.walking_scatter())
 
+    def judge_floors(self, step: Solution) -> None:
+        if self.floors:
+            self.floors = self.floors.judged(step.shared_covariance[u.CONSTANTS :, u.CONSTANTS :])
+
 
 def _throughout(at_knots: np.ndarray) -> np.ndarray:
     return at_knots[1:] & at_knots[:-1]
@@ -105,20 +118,20 @@ def smooth(readings: Readings, belief: u.Constants) -> Smoothed:
     for least in _FIRST_SCATTER_MS:
         smoother.improve(robust=least < _FIRST_SCATTER_MS[0])
         smoother.reweigh(least)
+    smoother.improve()
     for _ in range(2):
-        smoother.improve()
         smoother.reweigh()
         smoother.find_floors()
-    step = smoother.improve()
-    if smoother.floors:
-        smoother.floors = smoother.floors.judged(step.shared_covariance[u.CONSTANTS :, u.CONSTANTS :])
-    smoother.reweigh()
-    step = smoother.improve()
+        smoother.judge_floors(smoother.improve())
+        smoother.reweigh()
+        step = smoother.improve()
     smoother.reweigh()
     DEBUG[:] = [smoother]
 
     constants = u.Constants(smoother.constants, step.shared_covariance[: u.CONSTANTS, : u.CONSTANTS])
-    speed = np.linalg.norm(smoother.slide()[0], axis=-1) / readings.dt[:, None]
+    slid, normal = smoother.slide()
+    speed = np.stack([np.linalg.norm(np.cross(slid, normal), axis=-1), np.abs(np.sum(slid * normal, axis=-1))], -1)
+    speed /= readings.dt[:, None, None]
     return Smoothed(smoother.path, step.chain_covariance(), constants, smoother.softness(), speed, smoother.trust)
 
 
