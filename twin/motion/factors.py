@@ -47,7 +47,7 @@ def place_feet(readings: Readings, path: u.Path, constants: np.ndarray) -> Feet:
     centre = (path.position + constants[u.ACCEL_LAG] * path.velocity)[:, None] + arm + constants[u.GYRO_LAG] * swept
     shank = attitude[:, None] @ legs.shank_turn
     shank_turn = small_turn(shank[1:] @ np.ascontiguousarray(shank[:-1].swapaxes(-1, -2)))
-    return Feet(centre, arm, by_constants, shank_turn, np.linalg.norm(np.diff(legs.foot[..., :2], axis=0), axis=-1))
+    return Feet(centre, arm, by_constants, shank_turn, np.linalg.norm(uniform_filter1d(np.diff(legs.foot[..., :2], axis=0), 3, axis=0), axis=-1))
 
 
 def slide(feet: Feet, normal: np.ndarray, radius: float, constants: np.ndarray) -> np.ndarray:
@@ -63,7 +63,8 @@ def add_feet(equations: NormalEquations, feet: Feet, slid: np.ndarray, normal: n
     lever = skew(feet.arm)
     first[..., u.POSITION], first[..., u.ATTITUDE] = -_EYE, lever[:-1]
     second[..., u.POSITION], second[..., u.ATTITUDE] = _EYE, -lever[1:]
-    np.subtract(feet.by_constants[1:], feet.by_constants[:-1], out=shared[..., :14])
+    # Taken from the neighbouring knots: a derivative that shared the residual's encoder noise would bias the fit.
+    shared[..., :14] = uniform_filter1d(np.diff(feet.by_constants, axis=0), 3, axis=0, mode="nearest")
     shared[..., 14], shared[..., 15] = feet.stride[..., None] * normal, slid
     along, across = scale[..., 0, None, None], scale[..., 1, None, None]
     rows = (along * _EYE + (across - along) * normal[..., None] * normal[..., None, :]) @ rows
