@@ -6,16 +6,15 @@ from dataclasses import dataclass
 import numpy as np
 import pandas as pd
 
+from analysis.labels import SIGNALS
 from analysis.results import Moment, ObstacleResult
+from policies.runtime import Policy
 
 _MAX_LAG_STEPS = 10
 _MOMENTS, _MOMENTS_APART_S = 3, 1.0
 _DISTANCE_STEP_M = 0.5
-_WORDS = {
-    "velocity": ("velocity", 1, "m/s"),
-    "clearance": ("foot clearance", 1000, "mm"),
-    "height_map": ("height map", 1000, "mm"),
-}
+UNITS = {"velocity": "_ms", "clearance": "_m", "height_map": "_m", "next_observation": ""}
+"""Each signal's suffix in the names of metrics."""
 COLUMNS = ["signal", "where", "by", "group", "bias", "rmse", "lag_s", "samples", "left_out"]
 
 
@@ -27,6 +26,24 @@ class Beliefs:
     estimated: dict[str, np.ndarray]
     reference: dict[str, np.ndarray]
     contact: np.ndarray
+
+    @classmethod
+    def of(
+        cls,
+        policy: Policy,
+        time: np.ndarray,
+        estimates: dict[str, np.ndarray],
+        observation: np.ndarray,
+        contact: np.ndarray,
+        **reference: np.ndarray,
+    ) -> "Beliefs":
+        """The reference is clipped as the policy's training targets were: it was never asked how deep a pit is."""
+        reference["next_observation"] = np.vstack([observation[1:], np.full_like(observation[:1], np.nan)])
+        declared = policy.manifest.estimates
+        for signal, output in (("clearance", declared.foot_clearance), ("height_map", declared.height_map)):
+            if output and output.clip_m and signal in reference:
+                reference[signal] = np.clip(reference[signal], *output.clip_m)
+        return cls(time, {name.removeprefix("foot_"): values for name, values in estimates.items()}, reference, contact)
 
     @classmethod
     def join(cls, parts: list["Beliefs"]) -> "Beliefs":
@@ -43,7 +60,7 @@ class Beliefs:
         }
 
     def rmse(self) -> dict[str, float]:
-        return {name: _rmse(_as_scored(name, error)) for name, error in self.errors().items()}
+        return {name: rms(_as_scored(name, error)) for name, error in self.errors().items()}
 
 
 def _as_scored(signal: str, error: np.ndarray) -> np.ndarray:
@@ -51,7 +68,8 @@ def _as_scored(signal: str, error: np.ndarray) -> np.ndarray:
     return np.linalg.norm(error, axis=1, keepdims=True) if signal == "velocity" else error
 
 
-def _rmse(error: np.ndarray) -> float:
+def rms(error: np.ndarray) -> float:
+    """Over the known values."""
     known = error[np.isfinite(error)]
     return float(np.sqrt(np.mean(known**2))) if known.size else np.nan
 
@@ -111,22 +129,22 @@ def compare(
             bias = known.mean() if known.size and signal != "velocity" else np.nan
             late = np.nan if signal in ("height_map", "next_observation") else lag(estimate, reference, mask, period_s)
             if chosen.size:
-                rows.append((signal, where, by, group, bias, _rmse(known), late, known.size, chosen.size - known.size))
+                rows.append((signal, where, by, group, bias, rms(known), late, known.size, chosen.size - known.size))
     return pd.DataFrame(rows, columns=COLUMNS)
 
 
 def worst_moments(beliefs: Beliefs) -> list[Moment]:
     moments = []
     for signal, error in beliefs.errors().items():
-        if signal not in _WORDS:
+        if signal not in SIGNALS:
             continue
-        words, scale, unit = _WORDS[signal]
+        words, scale, unit = SIGNALS[signal]
         error = _as_scored(signal, error)
         size = np.sqrt(np.nansum(error**2, 1) / np.maximum(np.isfinite(error).sum(1), 1))
         for _ in range(_MOMENTS):
             step = int(size.argmax())
             if size[step] > 0:
-                text = f"The {words} estimate is off by {scale * size[step]:.3g} {unit}"
+                text = f"The {words.lower()} estimate is off by {scale * size[step]:.3g} {unit}"
                 moments.append(Moment(time=beliefs.time[step], kind=f"worst_{signal}", text=text))
             size[np.abs(beliefs.time - beliefs.time[step]) < _MOMENTS_APART_S] = 0
     return moments

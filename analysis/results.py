@@ -1,10 +1,6 @@
 """The results of one analysis as typed data, and the folder that holds them."""
 
 import json
-import shutil
-import tempfile
-from collections.abc import Iterator
-from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -17,7 +13,7 @@ from pydantic import BaseModel, ValidationError
 from analysis.findings import Finding
 from recorder.description import LEGS, RobotDescription
 from recorder.errors import InputError
-from twin.parameters import Estimate
+from twin.parameters import Estimate, Parameters
 from twin.ranges import Ranges, load_ranges, parse_ranges
 from twin.scene import Scene
 
@@ -55,6 +51,14 @@ class Interval(BaseModel):
         return Estimate(value, low, high, self.note)
 
 
+def plain_parameters(parameters: Parameters) -> dict[str, list[float | None]]:
+    return {name: [float(v) if np.isfinite(v) else None for v in values] for name, values in parameters.items()}
+
+
+def _parameters(plain: dict[str, list[float | None]]) -> Parameters:
+    return {name: np.array([np.inf if v is None else v for v in values]) for name, values in plain.items()}
+
+
 class Cause(BaseModel):
     """One thing changed in the fitted twin, and the share of its ensemble that then clears the obstacle."""
 
@@ -73,6 +77,8 @@ class ObstacleResult(BaseModel):
     start: float
     end: float
     attempt: int
+    goal: list[float] = []
+    """x and y of the base once it is past the obstacle."""
     causes: list[Cause] = []
     """For a failure: the changes that mend it best come first."""
 
@@ -106,11 +112,18 @@ class Summary(BaseModel):
     policy_name: str | None = None
     sim: str = "mujoco"
     seed: int = 0
+    fingerprint: str = ""
+    """Of the inputs and options, so that a campaign can skip what is finished."""
     start: float
     end: float
     attempts: list[Span] = []
     findings: list[Finding] = []
     parameters: dict[str, Interval] = {}
+    reproducing: dict[str, Interval] = {}
+    """Sensor values, beyond the measured ones, that give the twin the estimator's errors of the field."""
+    nominal: dict[str, list[float | None]] = {}
+    """The twin as trained. None is a limit that it does not have."""
+    fitted: dict[str, list[float | None]] = {}
     trained_ranges: dict[str, list] | None = None
     obstacles: list[ObstacleResult] = []
     moments: list[Moment] = []
@@ -144,7 +157,7 @@ class Results:
     @cached_property
     def scene(self) -> Scene | None:
         boxes = self.arrays("scene")
-        return boxes and Scene(boxes["centre"], boxes["half"], boxes["quat_xyzw"]) or None
+        return Scene(boxes["centre"], boxes["half"], boxes["quat_xyzw"]) if boxes else None
 
     @property
     def robot(self) -> RobotDescription:
@@ -153,6 +166,14 @@ class Results:
     @property
     def estimates(self) -> dict[str, Estimate]:
         return {name: interval.estimate() for name, interval in self.summary.parameters.items()}
+
+    @property
+    def nominal(self) -> Parameters:
+        return _parameters(self.summary.nominal)
+
+    @property
+    def fitted(self) -> Parameters:
+        return _parameters(self.summary.fitted)
 
     @property
     def trained_ranges(self) -> Ranges | None:
@@ -192,21 +213,3 @@ def find_results(root: Path, depth: int = 4) -> list[Results]:
     except InputError:
         inside = sorted(path for path in root.glob("[!.]*/") if not path.is_symlink()) if depth else []
         return [results for path in inside for results in find_results(path, depth - 1)]
-
-
-@contextmanager
-def replacing(folder: Path) -> Iterator[Path]:
-    """A scratch folder that takes the place of `folder` once it is complete, so that a failure loses nothing."""
-    folder = folder.resolve()
-    if folder.exists() and not (folder / "summary.json").exists() and (folder.is_file() or any(folder.iterdir())):
-        raise InputError(f"{folder} exists and is not a results folder: choose another output.")
-    folder.parent.mkdir(parents=True, exist_ok=True)
-    scratch = Path(tempfile.mkdtemp(prefix=f".{folder.name}-", dir=folder.parent))
-    try:
-        (scratch / "new").mkdir()
-        yield scratch / "new"
-        if folder.exists():
-            folder.rename(scratch / "old")
-        (scratch / "new").rename(folder)
-    finally:
-        shutil.rmtree(scratch)

@@ -1,8 +1,13 @@
-"""The drive's law and its delay."""
+"""The drive's law and its delay. The Isaac Gym worker loads this file, so it needs only NumPy and Python 3.8."""
+
+from __future__ import annotations
+
+from typing import TYPE_CHECKING
 
 import numpy as np
 
-from twin.parameters import Parameters
+if TYPE_CHECKING:
+    from twin.parameters import Parameters
 
 MAX_DELAY_S = 0.25
 

@@ -19,7 +19,7 @@ _HOLE_WIDTH = 0.025
 
 
 def pixel_tangents(fov_deg: np.ndarray, shape: tuple[int, int], aspect: float) -> tuple[np.ndarray, np.ndarray]:
-    """How far left each column's rays go, and how far up each row's, per metre ahead: [count, width] and [count, height]."""
+    """Per metre ahead, how far left each column's rays go, [count, width], and up each row's, [count, height]."""
     edge = np.tan(np.radians(np.reshape(fov_deg, (-1, 1))) / 2)
     rows, columns = (1 - (2 * np.arange(size) + 1) / size for size in shape)
     return edge * columns, edge / aspect * rows

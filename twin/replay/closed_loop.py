@@ -57,9 +57,9 @@ class Rollout:
     """How far along the route each twin got, on the recording's clock."""
 
     def success(self, members: slice = slice(None)) -> float | None:
-        """The share that cleared, among those that stayed on the map."""
+        """The share that cleared or, with no goal, kept going, among those that stayed on the map."""
         judged = self.outcome[members][self.outcome[members] != Outcome.LEFT_MAP]
-        return float(np.mean(judged == Outcome.CLEARED)) if len(judged) else None
+        return float(np.mean(judged <= Outcome.CLEARED)) if len(judged) else None
 
 
 class _Camera:

@@ -9,7 +9,7 @@ from twin import frames
 from twin.motion.trajectory import Motion
 from twin.state import State
 
-_STRIDE_S = 0.4
+_STRIDE_S, _APPROACH_S, _SLOWEST_MS = 0.4, 1.5, 0.2
 _HEADING_GAIN, _CROSS_GAIN, _PACE_GAIN = 1.0, 0.8, 4.0
 """Yaw rate per radian; radians per metre off the path; clock rate per metre ahead."""
 _MAX_CUT_RAD, _MAX_YAW_RADS, _MOVING_MS = 0.3, 1.2, 0.05
@@ -31,14 +31,13 @@ class Route:
         position, heading = (uniform_filter1d(path, stride, 0, mode="nearest") for path in (xy, heading))
         return cls(time, position, heading, command)
 
-    def straight_on(self, start: float, goal_xy: np.ndarray, seconds: float) -> "Route":
-        """From `start`, head for the goal at the approach's speed: what the operator meant, had the robot not failed."""
-        origin = frames.interpolate(np.array(start), self.time, self.position)
-        ahead = goal_xy - origin
-        speed = self.command[(self.time >= start) & (self.time <= start + 1), 0].max(initial=0)
-        end = origin + ahead / np.linalg.norm(ahead) * speed * seconds
+    def straight_on(self, goal_xy: np.ndarray) -> "Route":
+        """From the start to the goal at the speed of the approach: what the operator meant before a failure."""
+        start, ahead = self.time[0], goal_xy - self.position[0]
+        speed = self.command[self.time <= start + _APPROACH_S, 0].max(initial=_SLOWEST_MS)
+        time = np.array([start, start + np.linalg.norm(ahead) / speed])
         heading, command = np.full(2, np.arctan2(ahead[1], ahead[0])), np.tile([speed, 0, 0], (2, 1))
-        return Route(np.array([start, start + seconds]), np.array([origin, end]), heading, command)
+        return Route(time, np.array([self.position[0], goal_xy]), heading, command)
 
 
 class Operator:

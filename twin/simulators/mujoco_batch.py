@@ -57,10 +57,12 @@ def build_spec(robot: Robot, scene: Scene, dt: float, fixed_base: bool = False, 
 class MujocoSimulator:
     """`ids`, where a method takes them, pick the robots that its arguments are for."""
 
-    def __init__(self, robot: Robot, scene: Scene, count: int, dt: float, fixed_base: bool = False) -> None:
+    def __init__(
+        self, robot: Robot, scene: Scene, count: int, dt: float, fixed_base: bool = False, threads: int | None = None
+    ) -> None:
         self.robot, self.scene, self.count, self.dt, self.fixed_base = robot, scene, count, dt, fixed_base
         self.model = self._spec().compile()
-        threads = max(1, min(len(os.sched_getaffinity(0)), count // _MIN_ROBOTS_PER_THREAD))
+        threads = threads or max(1, min(os.cpu_count() or 1, count // _MIN_ROBOTS_PER_THREAD))
         self.batch = Batch(self.model, count, threads)
         joints = [self.model.joint(name).id for name in robot.joints]
         self._qpos, self._dof = self.model.jnt_qposadr[joints], self.model.jnt_dofadr[joints]
@@ -102,6 +104,7 @@ class MujocoSimulator:
             batch.qpos[rows, :7] = np.hstack([state.position, wxyz])
             world_velocity = frames.rotate(state.world_from_base, state.velocity)
             batch.qvel[rows, :6] = np.hstack([world_velocity, state.angular_velocity])
+        batch.qfrc_applied[np.ix_(rows, self._dof)] = self.parameters["joint_torque_bias_nm"][rows]
         batch.qpos[np.ix_(rows, self._qpos)] = state.joint_position
         batch.qvel[np.ix_(rows, self._dof)] = state.joint_velocity
 

@@ -1,0 +1,212 @@
+"""The main job: from a recording to a results folder."""
+
+import os
+import shutil
+from collections.abc import Iterator, Sequence
+from concurrent.futures import Executor, ThreadPoolExecutor
+from contextlib import contextmanager, suppress
+from functools import partial
+from pathlib import Path
+
+import numpy as np
+import pandas as pd
+
+from analysis import tables
+from analysis.comparison import UNITS, Beliefs, compare, worst_moments
+from analysis.ensembles import rank_causes, with_success
+from analysis.findings import Finding, Severity
+from analysis.folders import replacing
+from analysis.options import Options, Progress, quietly
+from analysis.perception import Rerun, perception_gap
+from analysis.results import Interval, Moment, Results, Skipped, Span, Summary, load_results, plain_parameters
+from analysis.study import Setup, Study
+from analysis.tuning.proposal import gap_findings, propose
+from analysis.tuning.trial import try_ranges
+from analysis.twins import Trace
+from recorder.errors import MissingChannel
+from recorder.reader import read_session
+from twin import scan
+from twin.parameters import Estimate
+from twin.ranges import plain_ranges, ranges_yaml
+
+_EXPLAINED_FAILURES = 3
+
+
+def analyze(
+    inputs: Sequence[Path | str],
+    out: Path | str,
+    options: Options | None = None,
+    progress: Progress = quietly,
+    keep_session: bool = False,
+) -> Results:
+    """Analyse one session, or the files of one run. Earlier results in `out` stay whole until the new ones are.
+
+    Results hold the session that they import. One that is given is referred to, or with `keep_session` copied.
+    """
+    setup, paths, out = Setup.load(options or Options()), [Path(path) for path in inputs], Path(out)
+    with replacing(out) as folder:
+        progress("Importing", 0)
+        session, left_out = setup.session_file(paths, folder)
+        if session.parent != folder and (keep_session or session == out.resolve() / "session.mcap"):
+            session = Path(shutil.copyfile(session, folder / "session.mcap"))
+        study = Study(read_session(session), setup)
+        summary = _outline(study, paths[0], session.name if session.parent == folder else str(session))
+        summary.fingerprint = setup.fingerprint(paths)
+        summary.findings += [Finding(code="import_note", severity="info", message=text) for text in left_out]
+        with ThreadPoolExecutor(os.cpu_count()) as pool:
+            _Review(study, summary, folder, pool).run(progress)
+        (folder / "summary.json").write_text(summary.model_dump_json(indent=1), encoding="utf-8")
+    progress("Done", 1)
+    return load_results(out)
+
+
+def _outline(study: Study, source: Path, session_file: str) -> Summary:
+    session, options = study.session, study.setup.options
+    times = [part.time for part in (*session.channels.values(), session.depth) if part]
+    happened = [event for event in session.events if event.kind != "marker"]
+    return Summary(
+        name=source.resolve().stem,
+        simulated=session.metadata.get("simulated") == "true",
+        robot=session.robot.to_dict(),
+        session=session_file,
+        sim=options.sim,
+        seed=options.seed,
+        start=min(time[0] for time in times),
+        end=max(time[-1] for time in times),
+        attempts=[Span(start=attempt.start, end=attempt.end) for attempt in study.attempts],
+        findings=[Finding(code=e.kind, severity=_severity(e.kind), message=e.text, time=e.time) for e in happened],
+        moments=[Moment(time=e.time, kind=e.kind, text=e.text) for e in session.events if e.kind == "marker"],
+    )
+
+
+def _severity(event_kind: str) -> Severity:
+    return "warning" if event_kind in ("damaged", "clock_unmatched") else "info"
+
+
+class _Review:
+    """Takes a study through its stages, and writes down what each gives."""
+
+    def __init__(self, study: Study, summary: Summary, folder: Path, pool: Executor) -> None:
+        self.study, self.summary, self.folder, self.pool = study, summary, folder, pool
+        self.traces: dict[str, list[Trace]] = {}
+        self.reproducing: dict[str, Estimate] = {}
+
+    def run(self, progress: Progress) -> None:
+        checks = self.pool.submit(lambda: self.study.checks)
+        with self._stage("joint signals", progress, "Reading the session", 0.1):
+            self._write("joints", tables.joints_table(self.study.session, self.study.attempts))
+        with self._stage("measured motion and terrain", progress, "Measuring motion and terrain", 0.12):
+            self._measure()
+        self.summary.findings += checks.result()
+        with self._stage("policy on the logs", progress, "Running the policy on the logs", 0.35):
+            self._estimate()
+        with self._stage("identification", progress, "Identifying the robot", 0.4):
+            self._identify()
+        with self._stage("closed-loop twins", progress, "Running the twins", 0.6):
+            self._run_twins()
+        with self._stage("comparison of estimates", progress, "Comparing", 0.85):
+            self._compare()
+        with self._stage("height maps", progress, "Writing the results", 0.95):
+            self._map_heights()
+        self._propose()
+
+    @contextmanager
+    def _stage(self, analysis: str, progress: Progress, doing: str, done: float) -> Iterator[None]:
+        progress(doing, done)
+        try:
+            yield
+        except MissingChannel as lack:
+            self.summary.skipped.append(Skipped(analysis=analysis, reason=str(lack)))
+
+    def _write(self, name: str, table: pd.DataFrame) -> None:
+        table.to_parquet(self.folder / f"{name}.parquet", index=False, use_dictionary=False)
+
+    def _measure(self) -> None:
+        study, measured = self.study, self.study.measured
+        self._write("measured", tables.measured_table(measured, study.attempts))
+        self.summary.findings += [
+            Finding(code="motion_note", severity="info", message=n) for n in measured.motion.notes
+        ]
+        if study.hanging:
+            return
+        measured.terrain.save(self.folder / "terrain.npz")
+        scene = measured.terrain.scene()
+        np.savez(self.folder / "scene.npz", centre=scene.centre, half=scene.half, quat_xyzw=scene.quat_xyzw)
+        self.summary.obstacles = study.obstacles
+        fell = [obstacle for obstacle in study.obstacles if obstacle.outcome == "fell"]
+        self.summary.moments += [Moment(time=o.end, kind="fall", text=f"Fell at the {o.kind}") for o in fell]
+        if not study.session.depth:
+            lack = Skipped(analysis="terrain beyond the footholds, and the camera", reason="the session has no depth")
+            self.summary.skipped.append(lack)
+
+    def _estimate(self) -> None:
+        policy = self.study.policy
+        policy.copy_to(self.folder / "policy")
+        self.summary.policy, self.summary.policy_name = "policy", policy.name
+        self._write("estimated", tables.estimated_table(self.study.runs))
+
+    def _identify(self) -> None:
+        found = self.study.identification
+        self.summary.findings += found.findings
+        self.summary.metrics |= found.metrics
+        if len(found.replay):
+            self._write("actions_replay", found.replay)
+
+    def _run_twins(self) -> None:
+        study, twins, robots = self.study, self.study.twins, self.study.robots
+        both = {"twin_as_trained": robots.nominal, "twin_as_fitted": robots.fitted}
+        following = {name: self.pool.submit(list, twins.follow(one, study.obstacles)) for name, one in both.items()}
+        tried = self.summary.obstacles = list(self.pool.map(partial(with_success, twins, robots), study.obstacles))
+        # Only a failure that the fitted twin shares can be explained by changing that twin.
+        shared = [o for o in tried if o.outcome != "cleared" and o.success_as_fitted is not None]
+        shared = [o for o in shared if (o.success_as_fitted or 0) < 1][:_EXPLAINED_FAILURES]
+        for obstacle in shared:
+            obstacle.causes = rank_causes(twins, robots, obstacle, study.session.depth, self.pool)
+        for name, traces in following.items():
+            if traces.result():
+                self.traces[name] = traces.result()
+                self._write(name, tables.twin_table(traces.result()))
+
+    def _compare(self) -> None:
+        study, policy = self.study, self.study.policy
+        field = {attempt: study.measured.beliefs(policy, run) for attempt, run in study.runs.items()}
+        beliefs = {"field": Beliefs.join(list(field.values()))}
+        if not beliefs["field"].estimated:
+            raise MissingChannel(f"{policy.name} gives no estimates")
+        for where, name in (("twin", "twin_as_trained"), ("twin_as_fitted", "twin_as_fitted")):
+            if name in self.traces:
+                beliefs[where] = Beliefs.join([trace.beliefs for trace in self.traces[name]])
+        parts = [compare(one, where, study.obstacles, policy.grid, policy.period_s) for where, one in beliefs.items()]
+        self._write("comparison", pd.concat(parts, ignore_index=True))
+        self.summary.moments += worst_moments(beliefs["field"])
+        for where, one in beliefs.items():
+            self.summary.metrics |= {f"{name}_rmse_{where}{UNITS[name]}": e for name, e in one.rmse().items()}
+        longest = max(field, key=lambda attempt: len(field[attempt].time))
+        rerun = Rerun.hardest(study.measured, policy, study.runs[longest], field[longest], study.seed)
+        perception = perception_gap(rerun, study.robots)
+        self.summary.metrics |= perception.metrics
+        self.summary.findings += perception.findings
+        self.reproducing = {name: Estimate.normal(value, 0) for name, value in perception.reproduces.items()}
+
+    def _map_heights(self) -> None:
+        study, policy = self.study, self.study.setup.policy
+        if study.hanging:
+            raise MissingChannel("the robot hangs")
+        runs = study.runs if (self.folder / "estimated.parquet").exists() else {}
+        cells, fitted = policy.grid if policy else scan.DEFAULT_GRID, self.traces.get("twin_as_fitted", [])
+        np.savez(self.folder / "height_maps.npz", **tables.height_maps(study.measured, cells, runs, fitted))
+
+    def _propose(self) -> None:
+        summary, robots, trained = self.summary, self.study.robots, self.study.trained_ranges
+        summary.parameters = {name: Interval.of(estimate) for name, estimate in robots.estimates.items()}
+        summary.reproducing = {name: Interval.of(estimate) for name, estimate in self.reproducing.items()}
+        summary.nominal, summary.fitted = plain_parameters(robots.nominal), plain_parameters(robots.fitted)
+        summary.trained_ranges = None if trained is None else plain_ranges(trained)
+        summary.findings += gap_findings(robots.estimates, trained, robots.nominal)
+        summary.findings.sort(key=lambda finding: ("fault", "warning", "info").index(finding.severity))
+        summary.moments.sort(key=lambda moment: moment.time)
+        proposed = propose([robots.estimates, self.reproducing], trained, robots.nominal)
+        (self.folder / "ranges.yaml").write_text(ranges_yaml(proposed), encoding="utf-8")
+        with suppress(MissingChannel):
+            held_out, backend = self.study.identification.held_out, self.study.setup.backend
+            summary.metrics |= try_ranges(held_out, trained, proposed, robots.nominal, backend, self.study.seed)
