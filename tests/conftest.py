@@ -1,3 +1,4 @@
+import fcntl
 import os
 import subprocess
 import sys
@@ -30,3 +31,16 @@ def pietwin():
         return done
 
     return run
+
+
+@pytest.fixture(scope="session")
+def demo_results(tmp_path_factory):
+    """The demo's results, made once for all workers. Tests must not change them."""
+    from analysis.demo import run_demo
+    from analysis.results import load_results
+
+    root = tmp_path_factory.getbasetemp()
+    folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "demo"
+    with folder.with_suffix(".lock").open("w") as lock:
+        fcntl.flock(lock, fcntl.LOCK_EX)
+        return load_results(folder) if folder.exists() else run_demo(folder)
