@@ -1,0 +1,1 @@
+"""The PIE network, what it takes and gives, and its export."""

@@ -1,0 +1,121 @@
+"""Rewards per second: the paper's Table I, and ours."""
+
+from dataclasses import dataclass
+
+import numpy as np
+
+from twin.robot import Robot
+from twin.state import Reading
+
+CONTACT_N = 1.0
+_STANDING_HEIGHT_M = 0.31
+
+
+@dataclass(frozen=True)
+class Step:
+    """One policy step of a batch of robots."""
+
+    state: Reading
+    command: np.ndarray
+    course_velocity: np.ndarray
+    """[2]: along and across the way that the robot should go."""
+    yaw_rate: np.ndarray
+    joint_acceleration: np.ndarray
+    actions: np.ndarray
+    """[3, count, 12], newest first."""
+    pose_error: np.ndarray
+    height: np.ndarray
+    near: np.ndarray
+    """An obstacle is under the robot or just ahead."""
+    touched: np.ndarray
+    contact: np.ndarray
+    air_time: np.ndarray
+    """Of each foot, up to this step."""
+    on_edge: np.ndarray
+    stalled_s: np.ndarray
+
+    @property
+    def action_rate(self) -> np.ndarray:
+        return _squares(self.actions[0] - self.actions[1])
+
+    @property
+    def action_jerk(self) -> np.ndarray:
+        return _squares(self.actions[0] - 2 * self.actions[1] + self.actions[2])
+
+    @property
+    def power(self) -> np.ndarray:
+        return abs(self.state.torque * self.state.joint_velocity).sum(1)
+
+
+def _squares(values: np.ndarray) -> np.ndarray:
+    return np.einsum("ni,ni->n", values, values)
+
+
+def paper_reward(step: Step) -> np.ndarray:
+    """Table I, with the sum clipped at zero as legged_gym does."""
+    state = step.state
+    return np.maximum(
+        1.5 * np.exp(-4 * _squares(step.command[:, :2] - state.velocity[:, :2]))
+        + 0.5 * np.exp(-4 * (step.command[:, 2] - state.angular_velocity[:, 2]) ** 2)
+        - 1.0 * state.velocity[:, 2] ** 2
+        - 0.05 * _squares(state.angular_velocity[:, :2])
+        - 1.0 * _squares(state.world_from_base[:, 2, :2])
+        - 2.5e-7 * _squares(step.joint_acceleration)
+        - 2e-5 * step.power
+        - 10 * ((state.leg_force > CONTACT_N).sum((1, 2)) + step.touched)
+        - 0.01 * step.action_rate
+        - 0.01 * step.action_jerk,
+        0,
+    )
+
+
+def parkour_reward(step: Step, robot: Robot, period_s: float, strictness: float) -> np.ndarray:
+    """Near an obstacle, progress pays in place of tracking, and the penalties leave room for a jump."""
+    moving = step.command[:, 0] > 0.1
+    near = step.near & moving
+    progress = np.minimum(step.course_velocity[:, 0] / np.maximum(step.command[:, 0], 0.1), 1).clip(-1) * moving
+    task = (
+        np.where(near, 0.15, 1.5) * np.exp(-4 * _squares(step.command[:, :2] - step.course_velocity))
+        + np.where(near, 1.6, 0.375) * progress
+        + 0.5 * np.exp(-4 * (step.command[:, 2] - step.yaw_rate) ** 2)
+        + 0.2
+    )
+    penalty = _effort(step, near) + _posture(step, robot, near) + _footwork(step, near, period_s)
+    penalty += 1.0 * (step.stalled_s > 0.6)
+    return np.maximum(task - min(0.15 + 2 * strictness, 1) * penalty, -0.2)
+
+
+def _effort(step: Step, near: np.ndarray) -> np.ndarray:
+    roughness = 2.5e-7 * _squares(step.joint_acceleration) + 0.01 * step.action_rate + 0.004 * step.action_jerk
+    return np.where(near, 0.4, 1) * roughness + 2e-5 * step.power + 1e-4 * _squares(step.state.torque) * ~near
+
+
+def _posture(step: Step, robot: Robot, near: np.ndarray) -> np.ndarray:
+    state, up, (low, high) = step.state, step.state.world_from_base[:, 2], robot.joint_range.T
+    past_limit = abs(state.joint_position - state.joint_position.clip(low + 0.05, high - 0.05)).sum(1)
+    return (
+        np.where(near, 0.03, 1) * state.velocity[:, 2] ** 2
+        + 0.05 * state.angular_velocity[:, 0] ** 2
+        + np.where(near, 0.006, 0.05) * state.angular_velocity[:, 1] ** 2
+        + 1.0 * up[:, 1] ** 2
+        + (2 * up[:, 0] ** 2 + 10 * (step.height - _STANDING_HEIGHT_M) ** 2) * ~step.near
+        + 0.6 * _squares(step.pose_error[:, ::3])
+        + np.where(near, 0.02, 0.08) * _squares(step.pose_error)
+        + 2 * past_limit
+    )
+
+
+def _footwork(step: Step, near: np.ndarray, period_s: float) -> np.ndarray:
+    thighs, shanks = (step.state.leg_force > CONTACT_N).sum(1).T
+    still = ~step.command.any(1)
+    landing = step.contact & (step.air_time > 0)
+    stride = ((np.minimum(step.air_time, 0.35) - 0.2) * landing).sum(1) / period_s
+    return (
+        10 * step.touched
+        + 2.0 * thighs
+        + 0.7 * shanks
+        + 0.4 * (step.on_edge & step.contact).sum(1)
+        + 0.5 * (step.air_time > 0.6).sum(1) * ~near
+        - 0.5 * stride * ~(near | still)
+        + (0.5 * _squares(step.pose_error) * ~step.near + 0.2 * (~step.contact).sum(1)) * still
+    )
