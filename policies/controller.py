@@ -69,11 +69,20 @@ class PolicyController:
         """After `act`: this is what the drives were sent, so the next step's last action derives from it."""
         self.last_action = np.broadcast_to(self.builder.action_of(target), self.last_action.shape)
 
+    def memory(self) -> Memory | None:
+        """The first robot's."""
+        if not self.steps:
+            return None
+        frames = self.frames.values[0] if self.frames else None
+        carried = {name: values[0] for name, values in self.carried.items()}
+        return Memory(self.steps, self._until_depth, self.last_action[0], self.observations.values[0], frames, carried)
+
     def _restore(self, memory: Memory) -> None:
         self.steps, self._until_depth = memory.steps, memory.steps_until_depth
         self.last_action[:] = memory.last_action
         for history, values in ((self.observations, memory.observations), (self.frames, memory.frames)):
-            if history:
-                history.values[:], history.fresh[:] = values, False
+            if history and values is not None:
+                rows = np.arange(-history.values.shape[1], 0).clip(-len(values))
+                history.values[:], history.fresh[:] = values[rows], False
         for name, values in memory.carried.items():
             self.carried[name][:] = values

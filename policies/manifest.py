@@ -259,6 +259,8 @@ class Trainer(_Section):
     physics_dt: Positive | None = None
     nominal: dict[str, Numbers] = {}
     """Parameters that the trainer set in its own configuration, such as `armature_kgm2`."""
+    commands: Annotated[list[tuple[float, float]], Field(min_length=3, max_length=3)] | None = None
+    """The lowest and highest forward speed, sideways speed and yaw rate that training asked for."""
 
 
 class Manifest(_Section):

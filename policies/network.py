@@ -51,24 +51,25 @@ def dimensions(value: onnx.ValueInfoProto) -> list[int]:
 class OnnxNetwork:
     """`wanted` may name inner tensors. A graph fixed at batch 1 is batched if a trial shows that this is exact."""
 
-    def __init__(self, path: Path, wanted: Collection[str], shapes: Shapes, threads: int = 1) -> None:
-        self.path, model = path, read_onnx(path)
+    def __init__(
+        self, path: Path, wanted: Collection[str], shapes: Shapes, threads: int, part: onnx.ModelProto | None = None
+    ) -> None:
+        self.path, self.threads, model = path, threads, part or read_onnx(path)
         self.offered = [value.name for value in model.graph.output]
         made = {name for node in model.graph.node for name in node.output}
         self._names = [name for name in wanted if name in made] or self.offered
         inputs = graph_inputs(model)
-        self._shapes = {value.name: self._shape(value, shapes) for value in inputs}
+        self.shapes = {value.name: self._shape(value, shapes) for value in inputs}
         self._axes = {value.name: _batch_axis(dimensions(value)) for value in inputs}
         self._types = {v.name: onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type) for v in inputs}
-        self.inputs = {name: prod(shape) for name, shape in self._shapes.items()}
+        self.inputs = {name: prod(shape) for name, shape in self.shapes.items()}
 
         del model.graph.output[:], model.graph.value_info[:]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._names)
         for value in inputs:
             if (axis := self._axes[value.name]) is not None:
                 value.type.tensor_type.shape.dim[axis].dim_param = "robots"
-        rng = np.random.default_rng(0)
-        probe = {name: rng.uniform(-0.5, 0.5, (_PROBE_COUNT, size)) for name, size in self.inputs.items()}
+        probe = self.probe()
         try:
             self._session = _session(model, threads)
             singles = [self._run_one(probe, row) for row in range(_PROBE_COUNT)]
@@ -76,6 +77,15 @@ class OnnxNetwork:
             raise InputError(f"Cannot run {path}: {error}") from error
         self.outputs = {name: value.size for name, value in zip(self._names, singles[0], strict=True)}
         self._output_axes = self._find_output_axes(probe, singles)
+        self.output_sizes: dict[str, list] = {
+            n: list(value.shape) for n, value in zip(self._names, singles[0], strict=True)
+        }
+        for sizes, axis in zip(self.output_sizes.values(), self._output_axes or [], strict=False):
+            sizes[axis] = "robots" if sizes[axis] == 1 else sizes[axis]
+
+    def probe(self) -> Tensors:
+        rng = np.random.default_rng(0)
+        return {name: rng.uniform(-0.5, 0.5, (_PROBE_COUNT, size)) for name, size in self.inputs.items()}
 
     @property
     def batched(self) -> bool:
@@ -100,12 +110,12 @@ class OnnxNetwork:
         return shapes[value.name]
 
     def _run_one(self, tensors: Tensors, row: int) -> list[np.ndarray]:
-        feed = {n: np.asarray(tensors[n][row], self._types[n]).reshape(shape) for n, shape in self._shapes.items()}
+        feed = {n: np.asarray(tensors[n][row], self._types[n]).reshape(shape) for n, shape in self.shapes.items()}
         return self._session.run(self._names, feed)
 
     def _run_all(self, tensors: Tensors) -> list[np.ndarray]:
         feed = {}
-        for name, shape in self._shapes.items():
+        for name, shape in self.shapes.items():
             axis = self._axes[name] or 0
             values = np.moveaxis(tensors[name].reshape(-1, *shape[:axis], *shape[axis + 1 :]), 0, axis)
             feed[name] = np.ascontiguousarray(values, self._types[name])

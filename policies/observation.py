@@ -107,3 +107,34 @@ def observation_inputs(observation: Observation, window: np.ndarray) -> dict[str
     groups = [past[..., place] for _, place in observation.layout] if layout.group_by == "term" else [past]
     inputs = {observation.input: np.concatenate([group.reshape(len(past), -1) for group in groups], 1)}
     return inputs | ({observation.current_input: window[:, -1]} if observation.current_input else {})
+
+
+def newest_observation(observation: Observation, logged: np.ndarray | None) -> np.ndarray | None:
+    """From a log of single observations or of the whole history input. None if it is neither."""
+    size, length = observation.size, window_length(observation)
+    if logged is None or logged.shape[1:] == (size,):
+        return logged
+    if not observation.history.includes_current or logged[0].size != size * length:
+        return None
+    places = observation_inputs(observation, np.arange(length * size).reshape(1, length, size))[observation.input]
+    return logged.reshape(len(logged), -1)[:, np.argsort(places[0])[-size:]]
+
+
+def component_names(term: Term, joints: list[str]) -> list[str]:
+    axes = {"command": ["forward", "left", "yaw rate"], "roll_pitch": ["roll", "pitch"]}
+    names = axes.get(term.name, joints if term.full_size == 12 else ["x", "y", "z"])
+    if term.name in {"constant", "clock"}:
+        names = [f"value {index}" for index in range(term.full_size)]
+    return [names[index] for index in term.components or range(term.size)]
+
+
+def moved_terms(observation: Observation, found: np.ndarray, expected: np.ndarray) -> list[str]:
+    """Says where the terms are that `found` holds in another place than `expected` does. Both are [steps, size]."""
+    moved = []
+    for term, place in observation.layout:
+        values = expected[:, place]
+        errors = [abs(found[:, at : at + term.size] - values).mean() for at in range(observation.size - term.size + 1)]
+        at = int(np.argmin(errors))
+        if errors[at] < 0.1 * min(errors[place.start], abs(values).mean()):
+            moved.append(f"{term.name} starts at index {at}, not {place.start}")
+    return moved

@@ -3,6 +3,7 @@
 import hashlib
 import math
 import shutil
+from copy import copy
 from dataclasses import replace
 from pathlib import Path
 
@@ -60,6 +61,13 @@ class Policy:
 
     def controller(self, robot: Robot, count: int, memory: Memory | None = None) -> PolicyController:
         return PolicyController(self.wiring, robot.joints, count, memory)
+
+    def altered(self, manifest: Manifest, carry_memory: bool = True) -> "Policy":
+        """The same networks, fed another way. The sizes of their inputs must stay as they are."""
+        other = copy(self)
+        other.manifest, other.wiring = manifest, copy(self.wiring)
+        other.wiring.manifest, other.wiring.carry_memory = manifest, carry_memory
+        return other
 
     def copy_to(self, folder: Path) -> None:
         """Make `folder` a policy of its own, with the networks and any licence. The trainer's model stays in place."""

@@ -8,6 +8,7 @@ import numpy as np
 
 from policies.manifest import FootClearance, HeightMap, Length, Link, Manifest, Output
 from policies.network import Network, OnnxNetwork, Shapes, Tensors
+from policies.split import split_at_depth
 from recorder.description import LEGS
 from recorder.errors import InputError
 
@@ -16,7 +17,7 @@ class Wiring:
     """What lasts from one step to the next, `carried`, is recurrent state and the vision network's last outputs."""
 
     def __init__(self, manifest: Manifest, folder: Path, allow_torchscript: bool, threads: int) -> None:
-        self.manifest = manifest
+        self.manifest, self.carry_memory = manifest, True
         self.estimated: dict[str, Output] = {name: output for name, output in manifest.estimates if output}
         self._feeds = manifest.vision.feeds if manifest.vision else []
         sources = [manifest.action, *self.estimated.values(), *manifest.memory, *self._feeds]
@@ -31,6 +32,9 @@ class Wiring:
         self.networks = [self.actor, *filter(None, [self.vision])]
         self._check_inputs()
         self._check_outputs()
+        depth = manifest.depth
+        if depth and not self.vision and isinstance(self.actor, OnnxNetwork):
+            self.vision, self.actor = split_at_depth(self.actor, depth.input) or (None, self.actor)
 
     def start(self, count: int) -> Tensors:
         sizes = {f"actor/{link.input}": self.actor.inputs[link.input] for link in self._memory(self.actor)}
@@ -47,7 +51,7 @@ class Wiring:
                 seen = self._advance(self.vision, "vision", inputs, carried)
                 carried |= {f"held/{name}": value for name, value in seen.items()}
             held = {name: carried[f"held/{name}"] for name in self.vision.outputs}
-            inputs = inputs | {link.input: held[link.output] for link in self._feeds}
+            inputs = held | inputs | {link.input: held[link.output] for link in self._feeds}
         return held | self._advance(self.actor, "actor", inputs, carried), carried
 
     def action(self, outputs: Tensors) -> np.ndarray:
@@ -63,7 +67,8 @@ class Wiring:
     def _advance(self, network: Network, role: str, inputs: Tensors, carried: Tensors) -> Tensors:
         links = self._memory(network)
         outputs = network.run(inputs | {link.input: carried[f"{role}/{link.input}"] for link in links})
-        carried.update({f"{role}/{link.input}": outputs[link.output] for link in links})
+        for link in links:
+            carried[f"{role}/{link.input}"] = outputs[link.output] if self.carry_memory else 0 * outputs[link.output]
         return outputs
 
     def _misfit(self, problem: str) -> InputError:
