@@ -85,18 +85,20 @@ def propose(sessions: Sequence[dict[str, Estimate]], trained: Ranges | None, nom
     return proposed
 
 
-def propose_from(results: Sequence[Results], trained: Ranges | None = None) -> Ranges:
-    """For several analyses of one robot model. `trained` takes the place of the ranges that they name."""
-    first = results[0]
-    for other in results[1:]:
+def propose_from(results: Sequence[Results]) -> Ranges:
+    first = leading(results)
+    return propose([one.estimates for one in results], first.trained_ranges, first.nominal)
+
+
+def leading(results: Sequence[Results], same_ranges: bool = True) -> Results:
+    """The analysis whose trained ranges and nominal robot stand for all of these."""
+    first = next((one for one in results if one.trained_ranges is not None), results[0])
+    for other in results:
         if other.robot.name != first.robot.name:
-            raise InputError(f"{first.folder} is of a {first.robot.name} and {other.folder} of a {other.robot.name}.")
-    named = [one for one in results if one.trained_ranges is not None]
-    if trained is None and any(one.summary.trained_ranges != named[0].summary.trained_ranges for one in named):
-        raise InputError("These results have different trained ranges: name the ones to start from with --ranges.")
-    leading = (named or [first])[0]
-    trained = leading.trained_ranges if trained is None else trained
-    return propose([one.estimates for one in results], trained, leading.nominal)
+            raise InputError(f"{first.folder} is of a {first.robot.name}, but {other.folder} of a {other.robot.name}.")
+        if same_ranges and other.summary.trained_ranges not in (None, first.summary.trained_ranges):
+            raise InputError(f"{first.folder} and {other.folder} have different trained ranges: choose with --ranges.")
+    return first
 
 
 def _stacked(name: str, parts: list[np.ndarray]) -> np.ndarray:

@@ -1,0 +1,51 @@
+"""The table that `tune` prints."""
+
+import numpy as np
+from rich.box import SIMPLE_HEAD
+from rich.table import Table
+
+from analysis import labels
+from analysis.tuning.pooling import pool
+from analysis.tuning.proposal import MARGINS, NO_LIMIT_RADS
+from twin.parameters import TABLE, Estimate, Parameters
+from twin.ranges import Ranges
+
+
+def ranges_table(
+    sessions: list[dict[str, Estimate]], trained: Ranges | None, proposed: Ranges, nominal: Parameters, one_robot: bool
+) -> Table:
+    """A row for each parameter, or each of its parts where they differ. A joint's row holds all four legs."""
+    pooled = pool(sessions) if one_robot else {}
+    table = Table(
+        "Parameter", "Measured (90%)", "Trained", "Proposed", box=SIMPLE_HEAD, collapse_padding=True, pad_edge=False
+    )
+    for name in MARGINS:
+        estimates = [pooled[name]] if name in pooled else [session[name] for session in sessions if name in session]
+        if not estimates and name not in proposed:
+            continue
+        rows = {}
+        for index, part in enumerate(labels.parts(name)):
+            old, new = (_range(name, one.get(name, nominal[name][:, None]), index) for one in (trained or {}, proposed))
+            rows[part] = (
+                _measured(name, estimates, index),
+                "unknown" if trained is None else old,
+                "as it was" if new == old else new,
+            )
+        for part, row in ({"": rows.popitem()[1]} if len(set(rows.values())) == 1 else rows).items():
+            table.add_row(labels.title(name, part), *row, style="dim" if row[2] == "as it was" else None)
+    return table
+
+
+def _range(name: str, pairs: np.ndarray, index: int) -> str:
+    part = np.broadcast_to(pairs, (TABLE[name].size, 2))[index::3]
+    return "no limit" if part.min() >= NO_LIMIT_RADS else labels.quantity(name, part.min(), part.max())
+
+
+def _measured(name: str, estimates: list[Estimate], index: int) -> str:
+    """All the intervals joined; failing that, the tightest bound."""
+    ends = [np.broadcast_to([e.low, e.high], (2, TABLE[name].size))[:, index::3] for e in estimates]
+    low, high = np.hstack([np.full((2, 1), np.nan), *ends])
+    closed = np.isfinite(low + high)
+    if closed.any():
+        return labels.interval(name, low[closed].min(), high[closed].max())
+    return labels.interval(name, np.fmax.reduce(low), np.fmin.reduce(high))
