@@ -1,0 +1,1 @@
+"""The robot, its twins and the rebuilt scene in Rerun."""
