@@ -17,7 +17,7 @@ INDEX = "export.json"
 _LEAD_M = 0.6
 """The course takes over the field's ground this far before the place where the base met the obstacle."""
 _BEYOND_M = 1.5
-"""It keeps at least this much after that place, also where the robot got no further."""
+"""After a failure it keeps this much beyond that place, and the obstacle's size."""
 _SURROUNDINGS_M = 5.0
 
 
@@ -56,7 +56,8 @@ def course_at(results: Results, scene: Scene, obstacle: ObstacleResult) -> Cours
     if np.isnan(grounds).all():
         raise InputError("The scene has no ground where the robot met this obstacle.")
     start[2] = grounds[~np.isnan(grounds)][0]
-    reach = _LEAD_M + max((after - met) @ ahead + _LEAD_M, _BEYOND_M + abs(obstacle.size_m))
+    unreached = 0 if obstacle.outcome == "cleared" else _BEYOND_M + abs(obstacle.size_m)
+    reach = _LEAD_M + max((after - met) @ ahead + _LEAD_M, unreached)
     return cut_course(scene, start, heading, reach, obstacle.kind, obstacle.size_m)
 
 

@@ -1,6 +1,7 @@
 """An obstacle cut out of a field scene, as a course to train on."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 from pathlib import Path
 from zipfile import BadZipFile
 
@@ -17,7 +18,7 @@ MAX_BOXES = 20_000
 HALF_WIDTH_M = 1.0
 PAD_M = 1.0
 """Flat ground is added this far around the origin, and for this far after the obstacle."""
-_PIT_M, _CELL_M = 1.0, 0.02
+_PIT_M, _CELL_M, _STICK_OUT_M = 1.0, 0.02, 0.1
 _OVERHEAD_M = 100.0
 
 
@@ -87,18 +88,27 @@ def top_heights(scene: Scene, xy: np.ndarray) -> np.ndarray:
 
 
 def _trimmed(scene: Scene, cells: np.ndarray) -> Scene:
-    """Each box, shortened along its own sides to the part whose top lies over these cells."""
+    """The part of each box whose top lies over these cells. A turned box is cut into strips, or it would stick out."""
     scene, trimmed = scene.near(cells, 0), Scene.empty()
     for centre, half, quat in zip(scene.centre, scene.half, scene.quat_xyzw, strict=True):
         axes = frames.matrix(quat)
         up = int(np.abs(axes[2]).argmax())
-        sides = np.arange(3) != up
+        sides = np.flatnonzero(np.arange(3) != up)
         top = centre + axes[:, up] * half[up] * np.sign(axes[2, up])
         on_top = np.linalg.solve(axes[:2, sides], (cells - top[:2]).T).T
         over = on_top[(np.abs(on_top) < half[sides] + _CELL_M / 2).all(1)]
-        if len(over):
-            low, high = -half, half.copy()
-            low[sides] = np.maximum(low[sides], over.min(0) - _CELL_M / 2)
-            high[sides] = np.minimum(high[sides], over.max(0) + _CELL_M / 2)
-            trimmed += Scene((centre + axes @ (low + high) / 2)[None], (high - low)[None] / 2, quat[None])
+        if not len(over):
+            continue
+        first, last = _span(over[:, 0], half[sides[0]])
+        slant = np.abs(axes[:2, sides[0]]).min()
+        for strip in pairwise(np.linspace(first, last, int((last - first) * slant / _STICK_OUT_M) + 2)):
+            within = over[(over[:, 0] > strip[0] - _CELL_M) & (over[:, 0] < strip[1] + _CELL_M), 1]
+            bounds = np.column_stack([-half, half])
+            bounds[sides] = strip, _span(within, half[sides[1]])
+            trimmed += Scene((centre + axes @ bounds.mean(1))[None], np.diff(bounds).T / 2, quat[None])
     return trimmed[(trimmed.half > 1e-4).all(1)]
+
+
+def _span(places: np.ndarray, half: float) -> tuple[float, float]:
+    """What cells at these places cover of a box's side."""
+    return max(places.min(initial=half) - _CELL_M, -half), min(places.max(initial=-half) + _CELL_M, half)

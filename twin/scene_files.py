@@ -9,7 +9,7 @@ import open3d as o3d
 
 from twin import scan
 from twin.scene import Scene
-from twin.scene_export import FILE_NAME, FORMAT_VERSION, PAD_M, Course, top_heights
+from twin.scene_export import FILE_NAME, FORMAT_VERSION, HALF_WIDTH_M, PAD_M, Course, top_heights
 
 _ADAPTER = Path(__file__).parent / "trainer_terrains" / "field_terrain.py"
 _CELL_M = 0.01
@@ -45,7 +45,9 @@ def write_course(course: Course, folder: Path) -> None:
     course.save(folder / FILE_NAME)
     write_mesh(course.scene, folder / "course.obj")
     pit_z = course.scene.corners()[..., 2].max(1).min()
-    scene = course.scene + Scene.slab((-_SPAWN_M, PAD_M), (-_SPAWN_M, _SPAWN_M), (pit_z, 0))
+    scene = course.scene + Scene.slab((-_SPAWN_M, -PAD_M), (-HALF_WIDTH_M, HALF_WIDTH_M), (pit_z, 0))
+    for side in ((-_SPAWN_M, -HALF_WIDTH_M), (HALF_WIDTH_M, _SPAWN_M)):
+        scene += Scene.slab((-_SPAWN_M, _SPAWN_M), side, (pit_z, 0))
     vertices, triangles = scene.mesh()
     low, high = vertices[:, :2].min(0) - _CELL_M, vertices[:, :2].max(0) + 2 * _CELL_M
     x, y = (np.arange(start + _CELL_M / 2, stop, _CELL_M) for start, stop in zip(low, high, strict=True))

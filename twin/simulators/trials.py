@@ -212,13 +212,11 @@ def step_response(sim: Simulator) -> float:
 
 
 def delay(sim: Simulator) -> float:
-    """The second robot's target is late by a time that is no whole number of steps."""
-    pose, late = _free_knee(sim, 20, 1, 0.1)[0], 0.027
-    line, (target, sign) = DelayLine(pose, np.array([0, late]), sim.dt, 0.02), _bent(sim.robot, pose, 0.2)
-    run = sim.record(np.concatenate([line.send(target) for _ in range(8)], 1))
-    moved = sign * (run.joint_position - pose[:, None])[..., _KNEE]
-    half_way = [np.interp(0.1, angles, sim.dt * np.arange(len(angles))) for angles in moved]
-    return abs(half_way[1] - half_way[0] - late)
+    """A soft spring to a far target is a steady torque, so the speed tells how long it has acted."""
+    (pose, inertia), late = _free_knee(sim, 0.1, 0, 0.1), np.array([0, 0.027])
+    line, (target, sign) = DelayLine(pose, late, sim.dt, 0.02), _bent(sim.robot, pose, 10)
+    end = sim.advance(np.concatenate([line.send(target), line.send(target)], 1))
+    return np.abs(sign * end.joint_velocity[:, _KNEE] * inertia - (0.04 - late)).max()
 
 
 def saturation(sim: Simulator) -> float:
