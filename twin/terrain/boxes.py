@@ -4,25 +4,27 @@ A scene is the union of its boxes, so a patch's box may run on under higher grou
 leaves no crack at the foot of a step.
 """
 
+from collections.abc import Iterator
+
 import numba
 import numpy as np
 from scipy import ndimage
 from scipy.spatial.transform import Rotation
 
 from twin.scene import Scene
-from twin.terrain.grid import CELL_M, Grid
+from twin.terrain.grid import CELL_M, Grid, turn
 from twin.terrain.ground import Ground
-from twin.terrain.patches import Patches, find_patches
+from twin.terrain.patches import UNDERFOOT_M, Patches, find_patches, tolerance_at
 
 REACH_M = 2.2
 """What was seen this near the path is built: a policy's camera looks about as far."""
 _CORRIDOR_M = 1.0
 """This near the path there is ground whether it was seen or not."""
-_UNDERFOOT_M = 0.5
-_LEAST_GAIN = 40
-"""A box must cover this many cells, where a cell underfoot counts for all."""
-_OVERLAP = 3
-_EDGE_M = 0.015
+_LEAST_GAIN = 100
+"""A box must cover this many far cells. One in the corridor counts for 4, and one underfoot for 25."""
+_BRINK, _OVERLAP = 3, 6
+"""In cells: how ragged a patch's edge may be, and how far a box runs on where it has room."""
+_EDGE_M, _MOST_TRUST = 0.015, 30
 _DEPTH_M, _SLOPED_DEPTH_M = 0.3, 0.15
 
 
@@ -34,71 +36,98 @@ def fit_boxes(ground: Ground, path: np.ndarray) -> Scene:
     patches = find_patches(ground, distance)
     if not len(patches.planes):
         return Scene.empty()
-    cover = _Cover(ground, patches, distance)
-    windows = ndimage.find_objects(np.where(cover.worth > 0, patches.label + 1, 0))
-    boxes = [box for patch, window in enumerate(windows) if window for box in cover.boxes(patch, window)]
-    return sum(boxes, Scene.empty())
+    cover, corridor = _Cover(ground, patches, distance), distance < _CORRIDOR_M
+    worth = np.select([distance < UNDERFOOT_M, corridor, ~cover.guessed & (distance < REACH_M)], [25, 4, 1], 0)
+    scene = cover.boxes(worth * cover.inner, ~cover.guessed)
+    bare = np.zeros_like(corridor)
+    bare[corridor] = np.isnan(scene.ground_below(np.insert(ground.grid.world(np.argwhere(corridor)), 2, 1e4, 1)))
+    return scene + cover.boxes(_LEAST_GAIN * bare, bare)
 
 
 class _Cover:
     def __init__(self, ground: Ground, patches: Patches, distance: np.ndarray) -> None:
-        self.ground, self.patches, self.height = ground, patches, patches.height
-        guessed = ~ndimage.binary_dilation(patches.sure, iterations=_OVERLAP) & (distance > _UNDERFOOT_M)
-        self.room = np.where(guessed, np.maximum(ground.ceiling, self.height), self.height)
+        self.ground, self.patches, self.distance, height = ground, patches, distance, patches.height
+        self.guessed = ~ndimage.maximum_filter(patches.sure, 2 * _BRINK + 1) & (distance > UNDERFOOT_M)
+        self.room = np.where(self.guessed, np.maximum(ground.ceiling, height), height) + tolerance_at(distance) / 2
         """How high a box may come in each cell."""
-        wanted = (distance < _CORRIDOR_M) | (~guessed & (distance < REACH_M))
-        self.worth = wanted * np.select([distance < _UNDERFOOT_M, distance < _CORRIDOR_M], [_LEAST_GAIN, 4], 1)
-        self.bottom = self.height[wanted].min() - _DEPTH_M
+        self.bottom = height[patches.sure].min() - _DEPTH_M
+        brink = ndimage.minimum_filter(height, 2 * _BRINK - 1) < height - 2 * _EDGE_M
+        brink |= ~patches.sure & (ndimage.minimum_filter(height, 4 * _BRINK - 1) < height - 2 * _EDGE_M)
+        thin = ndimage.grey_opening(height, 2 * _BRINK + 1) < height - 2 * _EDGE_M
+        self.inner = ~brink | (thin & (ndimage.maximum_filter(np.where(thin, -np.inf, height), 9) < height - _EDGE_M))
+        """All but the ragged rims of broad patches."""
 
-    def boxes(self, patch: int, window: tuple[slice, ...]) -> list[Scene]:
-        window = tuple(slice(max(0, side.start - 2 * _OVERLAP), side.stop + 2 * _OVERLAP) for side in window)
-        corner = np.array([side.start for side in window])
+    def boxes(self, worth: np.ndarray, needed: np.ndarray) -> Scene:
+        """Boxes are made for the cells that are `needed`, and stretch over the others that are worth something."""
+        windows = ndimage.find_objects(np.where(worth > 0, self.patches.label + 1, 0))
+        scene = Scene.empty()
+        for patch, window in enumerate(windows):
+            if window:
+                window = tuple(slice(max(0, side.start - _OVERLAP - 2), side.stop + _OVERLAP + 2) for side in window)
+                scene = sum(self._of_patch(patch, window, worth[window], needed[window]), scene)
+        return scene
+
+    def _of_patch(
+        self, patch: int, window: tuple[slice, ...], worth: np.ndarray, needed: np.ndarray
+    ) -> Iterator[Scene]:
+        corner, plane = np.array([side.start for side in window]), self.patches.planes[patch]
         own = self.patches.label[window] == patch
+        worth = worth * own
+        if worth[needed].sum() < _LEAST_GAIN:
+            return
         i, j = np.ogrid[: own.shape[0], : own.shape[1]]
-        plane = self.patches.planes[patch]
         top = plane[0] + plane[1] * (i + corner[0]) + plane[2] * (j + corner[1])
+        below = ~own & (top > self.room[window])
         # One cell of slack lets a straight edge pass the raster's jags; `_snap` takes it back.
-        allowed = ndimage.binary_dilation(own | (top <= self.room[window] + 0.001), np.ones((3, 3)))
-        worth = np.where(own, self.worth[window], 0)
-        edge, weight = self._edge(own, top, window)
-        boxes = []
-        while worth.sum() >= _LEAST_GAIN:
-            open_edge = ndimage.maximum_filter(worth, 5)[tuple(np.rint(edge).astype(int).T)] > 0
-            yaw = _main_direction(edge[open_edge], weight[open_edge])
-            axes = np.array([[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]])
-            cells = np.argwhere(worth > 0)
-            turned = cells @ axes
-            start = turned.min(0) - _OVERLAP
-            index = np.rint(turned - start).astype(int)
-            gains = np.zeros(index.max(0) + _OVERLAP + 1)
-            np.add.at(gains, tuple(index.T), worth[worth > 0])
-            free = ndimage.affine_transform(allowed, axes, axes @ start, gains.shape, order=0, mode="nearest")
-            limits = _best_rectangle(free | (gains > 0), np.pad(gains.cumsum(0).cumsum(1), (1, 0)))
-            inside = ((index >= limits[0]) & (index <= limits[1])).all(1)
-            if worth[worth > 0][inside].sum() < _LEAST_GAIN:
-                break
-            low = np.maximum(limits[0], index[inside].min(0) - _OVERLAP) - 0.5 + start
-            high = np.minimum(limits[1], index[inside].max(0) + _OVERLAP) + 0.5 + start
-            worth[tuple(cells[inside].T)] = 0
-            bounds = _snap(np.array([low, high]), edge @ axes, weight) + corner @ axes
-            boxes.append(_box(self.ground.grid, bounds, axes, plane, self.bottom))
-        return boxes
+        allowed = ~ndimage.minimum_filter(below, 3)
+        edge, weight = self._edge(own, below, top, window)
+        while worth[needed].sum() >= _LEAST_GAIN:
+            open_edge = ndimage.maximum_filter(worth, 4 * _BRINK + 1)[tuple(np.rint(edge).astype(int).T)] > 0
+            axes = turn(_main_direction(edge[open_edge], weight[open_edge]))
+            bounds, covered = _largest_rectangle(worth, allowed, axes)
+            gained = worth[covered] @ needed[covered]
+            worth[covered] = 0
+            if gained >= _LEAST_GAIN / 2:
+                bounds = _snap(bounds, edge @ axes, weight) + corner @ axes
+                yield _box(self.ground.grid, bounds, axes, plane, self.bottom)
+            elif len(covered[0]) < _LEAST_GAIN:
+                return
 
-    def _edge(self, own: np.ndarray, top: np.ndarray, window: tuple[slice, ...]) -> tuple[np.ndarray, np.ndarray]:
-        """Points on the line where the patch drops off, and how far to trust each. A face that was seen is exact."""
-        below = top > self.room[window] + 0.001
-        below &= ~own
-        points = [
-            np.argwhere((own[a] & below[b]) | (below[a] & own[b])) + half
-            for a, b, half in ((np.s_[1:], np.s_[:-1], [0.5, 0]), (np.s_[:, 1:], np.s_[:, :-1], [0, 0.5]))
-        ]
-        rim = np.concatenate(points)
-        trust = np.where(self.worth[window][tuple(rim.astype(int).T)] > 1, 1, 0.2)
-        wall = self.ground.wall[window]
-        near = ndimage.binary_dilation(own, iterations=_OVERLAP) & ndimage.binary_dilation(below, iterations=_OVERLAP)
-        face = near & (wall[..., 3] > 0) & (wall[..., 2] < top + 2 * _EDGE_M)
-        faces = np.clip(np.argwhere(face) + wall[face][:, :2], 0, np.array(own.shape) - 1)
-        return np.vstack([rim, faces]), np.concatenate([trust, np.minimum(wall[face][:, 3] / 1e5, 10)])
+    def _edge(
+        self, own: np.ndarray, below: np.ndarray, top: np.ndarray, window: tuple[slice, ...]
+    ) -> tuple[np.ndarray, np.ndarray]:
+        """Points on the line where the patch drops off, and how far to trust each."""
+        near = ndimage.maximum_filter(own, 4 * _BRINK + 1) & ndimage.maximum_filter(below, 4 * _BRINK + 1)
+        wall, brink = self.ground.wall[window], self.ground.brink[window]
+        points, trust = [], []
+        for seen, belongs in ((wall, wall[..., 2] < top + 2 * _EDGE_M), (brink, np.abs(brink[..., 2] - top) < _EDGE_M)):
+            cells = near & belongs & (seen[..., 3] > 0)
+            points.append(np.argwhere(cells) + seen[cells][:, :2])
+            trust.append(np.minimum(seen[cells][:, 3] * CELL_M**2, _MOST_TRUST))
+        # Where no edge was seen there is the patch's own outline.
+        for step in ((1, 0), (-1, 0), (0, 1), (0, -1)):
+            rim = own & ndimage.shift(below, np.negative(step), order=0)
+            points.append(np.argwhere(rim) + np.divide(step, 2))
+            trust.append(np.where(self.guessed[window][rim], 0.01, 0.2))
+        edge = np.clip(np.vstack(points), 0, np.array(own.shape) - 1)
+        distance = self.distance[window][tuple(np.rint(edge).astype(int).T)]
+        return edge, np.concatenate(trust) / (1 + (distance / UNDERFOOT_M) ** 2)
+
+
+def _largest_rectangle(worth: np.ndarray, allowed: np.ndarray, axes: np.ndarray) -> tuple[np.ndarray, tuple]:
+    """Along these axes: the low and high corner of the allowed rectangle that is worth most, and its cells."""
+    cells = np.argwhere(worth)
+    turned = cells @ axes
+    start = turned.min(0) - _OVERLAP
+    index = np.rint(turned - start).astype(int)
+    shape = index.max(0) + _OVERLAP + 1
+    gains = np.bincount(index @ [shape[1], 1], worth[worth > 0], shape.prod()).reshape(shape)
+    free = ndimage.affine_transform(allowed, axes, axes @ start, gains.shape, order=0, mode="nearest")
+    limits = _best_rectangle(free | (gains > 0), np.pad(gains.cumsum(0).cumsum(1), (1, 0)))
+    inside = ((index >= limits[0]) & (index <= limits[1])).all(1)
+    low = np.maximum(limits[0], index[inside].min(0) - _OVERLAP) - 0.5
+    high = np.minimum(limits[1], index[inside].max(0) + _OVERLAP) + 0.5
+    return np.array([low, high]) + start, tuple(cells[inside].T)
 
 
 def _main_direction(points: np.ndarray, weight: np.ndarray) -> float:
@@ -127,7 +156,8 @@ def _snap(bounds: np.ndarray, edge: np.ndarray, weight: np.ndarray) -> np.ndarra
     snapped = bounds.copy()
     for side, axis in np.ndindex(2, 2):
         along, outward = edge[:, 1 - axis], (edge[:, axis] - bounds[side, axis]) * (2 * side - 1)
-        near = (along > bounds[0, 1 - axis]) & (along < bounds[1, 1 - axis]) & (outward > -3.6) & (outward < 2)
+        near = (along > bounds[0, 1 - axis]) & (along < bounds[1, 1 - axis]) & (np.abs(outward) < _OVERLAP)
+        near &= (edge[:, axis] - bounds[:, axis].mean()) * (2 * side - 1) > 0
         if len(np.unique(along[near].astype(int))) >= min(15, 0.5 * np.ptp(bounds[:, 1 - axis])):
             snapped[side, axis] = np.quantile(edge[near, axis], 0.5, weights=weight[near], method="inverted_cdf")
     return np.where(snapped[1] - snapped[0] >= 1, snapped, bounds)
@@ -138,7 +168,6 @@ def _box(grid: Grid, bounds: np.ndarray, axes: np.ndarray, plane: np.ndarray, bo
     middle, half = axes @ bounds.mean(0), np.ptp(bounds, axis=0) / 2 * CELL_M
     top = np.append(grid.world(middle), plane[0] + plane[1:] @ middle)
     slope = plane[1:] @ axes / CELL_M
-    slope = np.where(np.abs(slope) * half < 0.001, 0, slope)
     # A tilted box's sides lean, so the steeper it is, the thinner it is kept.
     depth = min(top[2] - bottom, max(_SLOPED_DEPTH_M, _EDGE_M / max(np.hypot(*slope), 1e-9)))
     sides = np.vstack([grid.axes @ axes, slope])
@@ -163,6 +192,7 @@ def _best_rectangle(free: np.ndarray, summed: np.ndarray) -> np.ndarray:
                 size -= 1
                 first, left = i + 1 - run[stack[size]], stack[size - 1] + 1 if size else 0
                 gain = summed[i + 1, j] - summed[first, j] - summed[i + 1, left] + summed[first, left]
+                gain += 1e-7 * (i + 1 - first) * (j - left)  # of equals, the largest
                 if gain > best:
                     best, limits[0, 0], limits[0, 1], limits[1, 0], limits[1, 1] = gain, first, left, i, j - 1
             stack[size], size = j, size + 1

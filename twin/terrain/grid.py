@@ -7,6 +7,10 @@ import numpy as np
 CELL_M = 0.02
 
 
+def turn(yaw: float) -> np.ndarray:
+    return np.array([[np.cos(yaw), -np.sin(yaw)], [np.sin(yaw), np.cos(yaw)]])
+
+
 @dataclass(frozen=True)
 class Grid:
     origin: np.ndarray
@@ -28,8 +32,7 @@ class Grid:
     @property
     def axes(self) -> np.ndarray:
         """world_from_grid"""
-        cos, sin = np.cos(self.yaw), np.sin(self.yaw)
-        return np.array([[cos, -sin], [sin, cos]])
+        return turn(self.yaw)
 
     def place(self, points: np.ndarray) -> np.ndarray:
         """World points in units of cells, with whole numbers at the cells' centres. A height is kept as it is."""

@@ -1,6 +1,6 @@
 """One stretch's height raster, from the votes of depth and from the footholds."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -14,6 +14,8 @@ from twin.terrain.votes import CLEAR_M, Votes
 _SYSTEMATIC_STD_M = 0.001
 """What averaging does not remove."""
 _SAME_SURFACE_M = 0.012
+_FAINT = 0.1
+"""Of the weight of a well-seen cell nearby."""
 _LEAST_PATCH_CELLS = 8
 """A surface that is smaller and joins no other is an outlier."""
 _SOLE_M, _TRAIL_M = 0.03, 0.07
@@ -23,24 +25,31 @@ _TRAIL_STD_M = 0.003
 
 @dataclass(frozen=True)
 class Ground:
-    """Rasters on one grid. `ceiling` and `wall` are as in `Votes`."""
+    """Rasters on one grid. `ceiling`, `wall` and `brink` are as in `Votes`."""
 
     grid: Grid
     height: np.ndarray
     std: np.ndarray
     ceiling: np.ndarray
     wall: np.ndarray
+    brink: np.ndarray
 
     @classmethod
     def unseen(cls, grid: Grid, ceiling: np.ndarray) -> "Ground":
-        return cls(grid, np.full(grid.shape, np.nan), np.full(grid.shape, np.nan), ceiling, np.zeros((*grid.shape, 4)))
+        (height, std), (wall, brink) = np.full((2, *grid.shape), np.nan), np.zeros((2, *grid.shape, 4))
+        return cls(grid, height, std, ceiling, wall, brink)
 
     @classmethod
     def seen(cls, grid: Grid, votes: Votes) -> "Ground":
-        height, std = _smooth(votes.height, np.ascontiguousarray(votes.weight), votes.ceiling)
+        # From afar, a brink blurs into a slope that hangs in the air, where nearer views find nothing.
+        faint = votes.weight < _FAINT * ndimage.maximum_filter(votes.weight, 11)
+        top = ndimage.maximum_filter(np.where(faint, -np.inf, np.nan_to_num(votes.height, nan=-np.inf)), 11)
+        hanging = faint & (votes.height < top - _SAME_SURFACE_M / 2)
+        hanging |= faint & (ndimage.minimum_filter(votes.ceiling, 5) < votes.height - CLEAR_M / 2)
+        height, std = _smooth(np.where(hanging, np.nan, votes.height), votes.weight * ~hanging, votes.ceiling)
         height[_patch_sizes(height) < _LEAST_PATCH_CELLS] = np.nan
         std = np.where(np.isnan(height), np.nan, np.hypot(std, _SYSTEMATIC_STD_M))
-        return cls(grid, height, std, np.fmax(votes.ceiling, height), votes.wall)
+        return cls(grid, height, std, np.fmax(votes.ceiling, height), votes.wall, votes.brink)
 
     def trodden(self, stood: Footholds) -> "Ground":
         """With the ground that the feet vouch for, where depth has none. A sole also overrules a deeper reflection."""
@@ -56,7 +65,7 @@ class Ground:
             taken = np.isnan(height) & (layer < ceiling + CLEAR_M / 2) & ~(highest > layer + CLEAR_M / 2)
             taken |= reflection & (layer is sole)
             height[taken], std[taken] = layer[taken], layer_std
-        return Ground(self.grid, height, std, np.fmax(ceiling, height), self.wall)
+        return replace(self, height=height, std=std, ceiling=np.fmax(ceiling, height))
 
 
 def free_space(grid: Grid, points: np.ndarray) -> np.ndarray:

@@ -33,7 +33,7 @@ class Views:
 
     def __init__(self, surfels: Surfels) -> None:
         self.left, self.up, self.gain = surfels.left, surfels.up, surfels.gain
-        self.noise_px, self.terms, self.planes = surfels.noise_px(), warp_terms(self.left, self.up), surfels.planes()
+        self.noise_px, self.terms, self.planes = surfels.noise_px, warp_terms(self.left, self.up), surfels.planes.copy()
         flat = (self.planes[..., 3] < _FLAT_NOISES * self.noise_px) & (self.planes[..., 0] > self.gain / MAX_RANGE_M)
         self.planes[..., 0][~flat] = np.nan
         sparse = np.s_[1::_STRIDE, 1::_STRIDE]

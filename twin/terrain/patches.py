@@ -9,11 +9,15 @@ from scipy import ndimage
 from twin.terrain.ground import Ground
 from twin.terrain.votes import CLEAR_M
 
-_LEAST_CELLS = 10
+UNDERFOOT_M = 0.5
+"""How far from the base's path a robot may put its feet."""
 _TOLERANCE_M, _TOLERANCE_PER_M = 0.006, 0.02
-"""How far a cell may lie off its patch: on the path, and more for each metre beyond the robot's reach."""
-_REACH_M = 0.5
-_LEAST_WALL_WEIGHT, _LEAST_WALL_M = 2e4, 0.04
+"""How far a cell may lie off its patch: underfoot, and more for each metre beyond."""
+_TYPICAL_STD_M, _LEVEL_M = 0.002, 0.0015
+_LEAST_CELLS, _LEAST_WEIGHT = 10, 1.5
+"""Of a patch. A cell of typical accuracy, underfoot, weighs 1."""
+_LONGEST_UNSEEN = 12
+_LEAST_WALL_WEIGHT, _LEAST_WALL_M = 5e3, 0.04
 _LEAST_PIT_M = 0.05
 _STEPS = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
@@ -34,17 +38,45 @@ class Patches:
         return planes[..., 0] + planes[..., 1] * i + planes[..., 2] * j
 
 
+def tolerance_at(path_distance: np.ndarray) -> np.ndarray:
+    return _TOLERANCE_M + _TOLERANCE_PER_M * np.maximum(path_distance - UNDERFOOT_M, 0)
+
+
 def find_patches(ground: Ground, path_distance: np.ndarray) -> Patches:
-    tolerance = np.fmax(_TOLERANCE_M + _TOLERANCE_PER_M * np.maximum(path_distance - _REACH_M, 0), 2.5 * ground.std)
-    known = np.flatnonzero(np.isfinite(ground.height))
+    tolerance = tolerance_at(path_distance)
+    # What lies just below a brink and above a void is the brink's blur.
+    below = ndimage.maximum_filter(np.nan_to_num(ground.height, nan=-np.inf), 9) - ground.height
+    blur = (below > _TOLERANCE_M) & (below < 3 * CLEAR_M)
+    blur &= ndimage.minimum_filter(ground.ceiling, 9) < ground.height - CLEAR_M / 2
+    seeds = np.flatnonzero((ground.std < tolerance) & ~blur)
     # Patches start in the middle of even ground, near the path.
     height = np.nan_to_num(ground.height, nan=1e3)
     bend = ndimage.uniform_filter(np.minimum(np.abs(ndimage.laplace(height)), 0.05), 7)
-    order = known[np.argsort((bend + tolerance / 4).ravel()[known], kind="stable")]
-    label, planes = _grow(ground.height, tolerance, ground.std, order)
+    order = seeds[np.argsort((bend + tolerance / 4).ravel()[seeds], kind="stable")]
+    weight = (_TYPICAL_STD_M / np.fmax(ground.std, tolerance / 3)) ** 2
+    slack = np.fmax(tolerance, 2.5 * ground.std)
+    label, planes = _grow(ground.height, weight, slack, ground.ceiling + CLEAR_M / 2, order)
+    label[np.isnan(ground.height) | (label < 0)] = -1
     _settle_borders(label, planes, ground.height)
+    planes = _refitted(label, len(planes), ground.height, weight)
     patches = _with_walls(Patches(label, planes, label >= 0), ground)
     return _with_pits(_spread(patches, ground.ceiling), ground)
+
+
+def _refitted(label: np.ndarray, count: int, height: np.ndarray, weight: np.ndarray) -> np.ndarray:
+    """Planes that heed the blurred rims little, and are level unless the slope shows."""
+    rim = ndimage.minimum_filter(label, 5) != ndimage.maximum_filter(label, 5)
+    own = label >= 0
+    patch, weight = label[own], np.where(rim, 0.05 * weight, weight)[own]
+    terms = np.column_stack([np.ones(len(patch)), np.argwhere(own), height[own]])
+    sums = [np.bincount(patch, weight * one * other, count) for one in terms.T for other in terms.T]
+    moments = np.reshape(sums, (4, 4, -1)).T
+    total = np.maximum(moments[:, :1, 0], 1e-9)
+    mean = moments[:, 0, 1:] / total
+    spread = moments[:, 1:, 1:] / total[..., None] - mean[:, :, None] * mean[:, None]
+    slope = np.linalg.solve(spread[:, :2, :2] + np.eye(2) / total[..., None] / 4, spread[:, :2, 2:])[..., 0]
+    slope *= (slope * spread[:, :2, 2]).sum(1, keepdims=True) > _LEVEL_M**2
+    return np.column_stack([mean[:, 2] - (slope * mean[:, :2]).sum(1), slope])
 
 
 def _with_level_patches(patches: Patches, parts: np.ndarray, heights: np.ndarray) -> Patches:
@@ -56,15 +88,19 @@ def _with_level_patches(patches: Patches, parts: np.ndarray, heights: np.ndarray
 
 
 def _with_walls(patches: Patches, ground: Ground) -> Patches:
-    """An upright face whose top nobody saw is at least as high as it was seen to be."""
+    """An upright face belongs to the patch on top of it. If nobody saw one, it is as high as it was seen to be."""
     top, weight = ground.wall[..., 2], ground.wall[..., 3]
+    face = (patches.label < 0) & (weight > 0)
+    least = ndimage.maximum_filter(np.where(face, top - CLEAR_M, -np.inf), 7)
+    topped = _spread(patches, np.where(least > -np.inf, ground.ceiling, -np.inf), least).label
+    face &= weight > _LEAST_WALL_WEIGHT
+    patches = Patches(np.where(face, topped, patches.label), patches.planes, patches.sure | (face & (topped >= 0)))
     beside = ndimage.maximum_filter(np.nan_to_num(patches.height, nan=-np.inf), 11)
-    bare = (patches.label < 0) & (weight > 0) & (top > beside + _LEAST_WALL_M)
-    parts, count = ndimage.label(bare, np.ones((3, 3)))
+    parts, count = ndimage.label(face & (topped < 0) & (top > beside + _LEAST_WALL_M), np.ones((3, 3)))
     heights = np.full(count, np.nan)
     for part, window in enumerate(ndimage.find_objects(parts)):
         cells = parts[window] == part + 1
-        if cells.sum() >= _LEAST_CELLS / 2 and weight[window][cells].sum() > _LEAST_WALL_WEIGHT:
+        if cells.sum() >= _LEAST_CELLS / 2:
             heights[part] = np.quantile(top[window][cells], 0.9)
     return _with_level_patches(patches, parts, heights)
 
@@ -84,45 +120,52 @@ def _with_pits(patches: Patches, ground: Ground) -> Patches:
     return _spread(patches, np.full_like(ground.ceiling, np.inf))
 
 
-def _spread(patches: Patches, ceiling: np.ndarray) -> Patches:
-    return Patches(_flood(patches.label.copy(), patches.planes, ceiling + CLEAR_M / 2), patches.planes, patches.sure)
+def _spread(patches: Patches, ceiling: np.ndarray, least: np.ndarray | None = None) -> Patches:
+    label, least = patches.label.copy(), np.full(ceiling.shape, -np.inf) if least is None else least
+    _flood(label, patches.planes, least, ceiling + CLEAR_M / 2, np.empty((label.size, 2), int))
+    return Patches(label, patches.planes, patches.sure)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _grow(
-    height: np.ndarray, tolerance: np.ndarray, std: np.ndarray, order: np.ndarray
+    height: np.ndarray, weight: np.ndarray, slack: np.ndarray, ceiling: np.ndarray, order: np.ndarray
 ) -> tuple[np.ndarray, np.ndarray]:
-    """Region growing, with each patch's plane refitted as its cells come in. The raster's rim must be unknown."""
-    columns = height.shape[1]
-    label, queue = np.full(height.shape, -1), np.empty((len(order) + 1, 2), np.int64)
-    planes, count = np.empty((len(order) // _LEAST_CELLS + 1, 3)), 0
+    """Region growing, with each patch's plane refitted as its cells come in. It crosses short unseen stretches."""
+    rows, columns = height.shape
+    label, queue = np.full(height.shape, -1), np.empty((height.size, 3), np.int64)
+    planes, count = np.empty((len(order), 3)), 0
     for seed in order:
         i0, j0 = seed // columns, seed % columns
         if label[i0, j0] != -1:
             continue
         w = x = y = z = xx = xy = yy = xz = yz = level = rise_x = rise_y = 0.0
-        queue[0, 0], queue[0, 1], label[i0, j0], head, tail = i0, j0, count, 0, 1
+        queue[0, 0], queue[0, 1], queue[0, 2], label[i0, j0], head, tail = i0, j0, 0, count, 0, 1
         while head < tail:
-            i, j, head = queue[head, 0], queue[head, 1], head + 1
-            a, b, c, k = i - i0, j - j0, height[i, j], (0.002 / max(std[i, j], tolerance[i, j] / 3)) ** 2
-            w, x, y, z = w + k, x + k * a, y + k * b, z + k * c
-            xx, xy, yy, xz, yz = xx + k * a * a, xy + k * a * b, yy + k * b * b, xz + k * a * c, yz + k * b * c
-            # The small constant keeps a patch of one row, or of one cell, level.
-            sxx, sxy, syy = xx - x * x / w + 0.5, xy - x * y / w, yy - y * y / w + 0.5
-            sxz, syz, det = xz - x * z / w, yz - y * z / w, sxx * syy - sxy * sxy
-            rise_x, rise_y = (syy * sxz - sxy * syz) / det, (sxx * syz - sxy * sxz) / det
-            level = (z - rise_x * x - rise_y * y) / w - rise_x * i0 - rise_y * j0
+            i, j, blind, head = queue[head, 0], queue[head, 1], queue[head, 2], head + 1
+            if not blind:
+                a, b, c, k = i - i0, j - j0, height[i, j], weight[i, j]
+                w, x, y, z = w + k, x + k * a, y + k * b, z + k * c
+                xx, xy, yy, xz, yz = xx + k * a * a, xy + k * a * b, yy + k * b * b, xz + k * a * c, yz + k * b * c
+                # The 1 keeps a patch of one row, or of one cell, level.
+                sxx, sxy, syy = xx - x * x / w + 1, xy - x * y / w, yy - y * y / w + 1
+                sxz, syz, det = xz - x * z / w, yz - y * z / w, sxx * syy - sxy * sxy
+                rise_x, rise_y = (syy * sxz - sxy * syz) / det, (sxx * syz - sxy * sxz) / det
+                level = (z - rise_x * x - rise_y * y) / w - rise_x * i0 - rise_y * j0
             for di, dj in _STEPS:
                 u, v = i + di, j + dj
-                slack = tolerance[u, v] * (2 if head < 4 else 1)
-                if label[u, v] < 0 and abs(height[u, v] - level - rise_x * u - rise_y * v) < slack:
-                    queue[tail, 0], queue[tail, 1], label[u, v], tail = u, v, count, tail + 1
-        if tail >= _LEAST_CELLS:
+                if not (0 <= u < rows and 0 <= v < columns and label[u, v] < 0):
+                    continue
+                plane, unseen = level + rise_x * u + rise_y * v, np.isnan(height[u, v])
+                fits = abs(height[u, v] - plane) < min(slack[u, v] * (2 if head < 4 else 1), 2 * slack[i0, j0])
+                if fits or (unseen and blind < _LONGEST_UNSEEN and w > _LEAST_CELLS and plane < ceiling[u, v]):
+                    queue[tail, 0], queue[tail, 1], queue[tail, 2] = u, v, unseen * (blind + 1)
+                    label[u, v], tail = count, tail + 1
+        if tail >= _LEAST_CELLS and w > _LEAST_WEIGHT:
             planes[count, 0], planes[count, 1], planes[count, 2], count = level, rise_x, rise_y, count + 1
         else:
             for n in range(tail):
                 label[queue[n, 0], queue[n, 1]] = -2
-    return np.maximum(label, -1), planes[:count]
+    return label, planes[:count]
 
 
 @numba.njit(cache=True, nogil=True)
@@ -140,10 +183,10 @@ def _settle_borders(label: np.ndarray, planes: np.ndarray, height: np.ndarray) -
 
 
 @numba.njit(cache=True, nogil=True)
-def _flood(label: np.ndarray, planes: np.ndarray, ceiling: np.ndarray) -> np.ndarray:
-    """Each empty cell goes to the first patch that reaches it without rising above the ceiling."""
+def _flood(label: np.ndarray, planes: np.ndarray, least: np.ndarray, most: np.ndarray, queue: np.ndarray) -> None:
+    """Each empty cell goes to the first patch that reaches it at a height between `least` and `most`."""
     rows, columns = label.shape
-    queue, head, tail = np.empty((label.size, 2), np.int64), 0, 0
+    head = tail = 0
     for i in range(rows):
         for j in range(columns):
             if label[i, j] >= 0:
@@ -154,6 +197,5 @@ def _flood(label: np.ndarray, planes: np.ndarray, ceiling: np.ndarray) -> np.nda
         for di, dj in _STEPS:
             u, v = i + di, j + dj
             empty = 0 <= u < rows and 0 <= v < columns and label[u, v] < 0
-            if empty and planes[p, 0] + planes[p, 1] * u + planes[p, 2] * v <= ceiling[u, v]:
+            if empty and least[u, v] <= planes[p, 0] + planes[p, 1] * u + planes[p, 2] * v <= most[u, v]:
                 queue[tail, 0], queue[tail, 1], label[u, v], tail = u, v, p, tail + 1
-    return label

@@ -2,6 +2,7 @@
 
 from collections.abc import Iterable
 from dataclasses import dataclass, replace
+from functools import cached_property
 
 import numba
 import numpy as np
@@ -33,6 +34,7 @@ class Surfels:
     def __len__(self) -> int:
         return len(self.disparity)
 
+    @cached_property
     def noise_px(self) -> float:
         """One surfel's standard deviation, from the second differences along rows of some frames."""
         some = self.disparity[:: max(1, len(self) // 8)]
@@ -45,6 +47,7 @@ class Surfels:
         nearest = np.partition(np.nan_to_num(self.disparity).reshape(len(self), -1), -4, 1)[:, -4].max()
         return self.gain / float(nearest) if nearest > 0 else np.inf
 
+    @cached_property
     def planes(self) -> np.ndarray:
         """[frames, rows, columns, 4]: the plane through each surfel and its neighbours, as its disparity, its change
         with `left` and with `up`, and the neighbours' RMS distance from it. NaN beside a hole."""

@@ -5,6 +5,7 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
+from twin.terrain.brinks import find_brinks
 from twin.terrain.grid import CELL_M, Grid
 from twin.terrain.surfels import MAX_RANGE_M, Surfels
 
@@ -13,8 +14,11 @@ CLEAR_M = 0.02
 _POSE_STD_M, _POSE_STD_RAD = 0.001, 0.002
 _ROUGH_M = 0.004
 """Neighbours may lie this far off their plane, along the ray, before they count as two surfaces."""
+_MIXED_M = 0.015
+"""The same for a surfel beside a flat piece, however noisy the range."""
 _GROUND_NORMAL, _WALL_NORMAL = 0.75, 0.5
 _LEAST_INCIDENCE = 0.09
+_NEIGHBOURS = ((0, 0), (1, 0), (-1, 0), (0, 1), (0, -1))
 _X, _Y, _Z, _WEIGHT, _RISE, _FRAME, _SLACK = range(7)
 """A point's columns: its place on the grid, 1 / variance of its height, its normal's z, and its range error."""
 
@@ -27,26 +31,27 @@ class Votes:
     """NaN where no ground was seen."""
     weight: np.ndarray
     """1 / variance, if all errors were independent."""
-    scatter: np.ndarray
-    """Standard deviation of the points that agree."""
     ceiling: np.ndarray
     """The ground lies below this, since rays passed here. Infinite where none did."""
     wall: np.ndarray
     """[rows, columns, 4]: an upright face's mean place within the cell, its highest point and its weight."""
+    brink: np.ndarray
+    """The same for an edge that was seen from above."""
 
 
 def count_votes(grid: Grid, surfels: Surfels, eye: np.ndarray, axes: np.ndarray, free: np.ndarray) -> Votes:
     """`eye` and `axes` are each frame's pose in the world. `free` is a ceiling that is known for sure."""
+    brink = find_brinks(grid, surfels, eye, axes)
     on_grid = np.concatenate([grid.axes.T @ axes[:, :2], axes[:, 2:]], 1)
     eye = grid.place(eye)
-    view = surfels.left, surfels.up, surfels.gain, surfels.noise_px()
-    points = _points(surfels.disparity, surfels.planes(), *view, eye, on_grid, *grid.shape)
-    height, _, _, views = _surface(points, free + CLEAR_M)
-    ceiling, against = _cast_rays(points[::3], eye, height)
+    view = surfels.left, surfels.up, surfels.gain, surfels.noise_px
+    points = _points(surfels.disparity, surfels.planes, *view, eye, on_grid, *grid.shape)
+    height, _, views = _surface(points, free + CLEAR_M)
+    ceiling, against = _cast_rays(points, eye, height)
     limit = np.minimum(free, np.where(2 * against >= np.maximum(views, 1), ceiling, np.inf)) + CLEAR_M
-    height, weight, scatter, _ = _surface(points, limit)
+    height, weight, _ = _surface(points, limit)
     ceiling = np.minimum(ceiling, free)
-    return Votes(height, weight, scatter, ceiling, _walls(points, ceiling + CLEAR_M))
+    return Votes(height, weight, ceiling, _walls(points, ceiling + CLEAR_M), brink)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -62,62 +67,80 @@ def _points(
     rows: int,
     columns: int,
 ) -> np.ndarray:
-    """The surfels that lie on one surface with their neighbours: those across an edge hang in the air."""
+    """The surfels that lie on their own or a neighbour's flat piece of surface. One that lies across an edge hangs
+    in the air: it has no normal, and serves as a ray only."""
     points, count = np.empty((disparity.size, 7), np.float32), 0
     for n in range(len(disparity)):
         r = axes[n]
-        for row in range(len(up)):
-            for column in range(len(left)):
+        for row in range(1, len(up) - 1):
+            for column in range(1, len(left) - 1):
                 d, s, u = disparity[n, row, column], left[column], up[row]
-                depth, ny, nz = gain / d, planes[n, row, column, 1], planes[n, row, column, 2]
-                if not (0 < depth < MAX_RANGE_M and planes[n, row, column, 3] < 2 * noise_px + d * _ROUGH_M / depth):
-                    continue
-                nx = planes[n, row, column, 0] - s * ny - u * nz
-                size = np.sqrt(nx * nx + ny * ny + nz * nz)
+                depth, rise = gain / d, np.nan
                 x = eye[n, 0] + depth * (r[0, 0] + s * r[0, 1] + u * r[0, 2]) / CELL_M
                 y = eye[n, 1] + depth * (r[1, 0] + s * r[1, 1] + u * r[1, 2]) / CELL_M
-                if d < _LEAST_INCIDENCE * size or not (0 <= x <= rows - 1 and 0 <= y <= columns - 1):
+                if not (0 < depth < MAX_RANGE_M and 0 <= x <= rows - 1 and 0 <= y <= columns - 1):
                     continue
+                flat = 1.5 * noise_px + d * _ROUGH_M / depth
+                for down, across in _NEIGHBOURS:
+                    i, j = row + down, column + across
+                    ny, nz = planes[n, i, j, 1], planes[n, i, j, 2]
+                    nx = planes[n, i, j, 0] - left[j] * ny - up[i] * nz
+                    size = np.sqrt(nx * nx + ny * ny + nz * nz)
+                    near_enough = min(2 * flat, d * _MIXED_M / depth) if down or across else 2 * flat
+                    if planes[n, i, j, 3] < flat and abs(nx + s * ny + u * nz - d) < near_enough:
+                        if d > _LEAST_INCIDENCE * size:
+                            rise = -(r[2, 0] * nx + r[2, 1] * ny + r[2, 2] * nz) / size
+                        break
                 drop, slack = depth * (r[2, 0] + s * r[2, 1] + u * r[2, 2]), noise_px / d
+                if np.isnan(rise):
+                    if not disparity[n, row - 1, column] < d < disparity[n, row + 1, column]:
+                        continue
+                    drop += depth * (up[0] - up[1]) / 2  # only its upper rim surely cleared the edge
                 points[count, _X], points[count, _Y], points[count, _Z] = x, y, eye[n, 2] + drop
                 points[count, _WEIGHT] = 1 / ((slack * drop) ** 2 + _POSE_STD_M**2 + (_POSE_STD_RAD * depth) ** 2)
-                points[count, _RISE] = -(r[2, 0] * nx + r[2, 1] * ny + r[2, 2] * nz) / size
-                points[count, _FRAME], points[count, _SLACK] = n, slack * depth
+                points[count, _RISE], points[count, _FRAME], points[count, _SLACK] = rise, n, slack * depth
                 count += 1
     return points[:count]
 
 
+def _surface(points: np.ndarray, limit: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """Per cell, under `limit`: the weighted majority's height and weight, and how many frames saw it."""
+    lead, margin, weight, offset, views, last = np.zeros((6, *limit.shape))
+    _elect(points, limit, lead, margin, weight, offset, views, last)
+    return lead + offset / np.where(weight > 0, weight, np.nan), weight, views
+
+
 @numba.njit(cache=True, nogil=True, error_model="numpy")
-def _surface(points: np.ndarray, limit: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray, np.ndarray]:
-    """Per cell, under `limit`: the weighted majority's height, weight and scatter, and how many frames saw it."""
-    lead, margin = np.zeros(limit.shape), np.zeros(limit.shape)
-    sums, views = np.zeros((*limit.shape, 3)), np.zeros(limit.shape)
-    last = np.full(limit.shape, -1.0)
-    for electing in (True, False):
+def _elect(
+    points: np.ndarray,
+    limit: np.ndarray,
+    lead: np.ndarray,
+    margin: np.ndarray,
+    total: np.ndarray,
+    offset: np.ndarray,
+    views: np.ndarray,
+    last: np.ndarray,
+) -> None:
+    """Boyer and Moore's majority vote with weights, and then a count of the points that agree with the winner."""
+    for counting in range(2):
         for n in range(len(points)):
             i, j, weight = int(points[n, _X] + 0.5), int(points[n, _Y] + 0.5), points[n, _WEIGHT]
-            if points[n, _RISE] < _GROUND_NORMAL or points[n, _Z] > limit[i, j]:
+            if not points[n, _RISE] > _GROUND_NORMAL or points[n, _Z] > limit[i, j]:
                 continue
             off = points[n, _Z] - lead[i, j]
             agrees = (abs(off) - 0.006) * np.sqrt(weight) < 2.5
-            if electing:  # Boyer and Moore's majority vote, with weights
-                margin[i, j] += weight if agrees else -weight
-                if agrees:
-                    lead[i, j] += off * weight / margin[i, j]
-                elif margin[i, j] < 0:
-                    lead[i, j], margin[i, j] = points[n, _Z], -margin[i, j]
+            if counting:
+                total[i, j] += agrees * weight
+                offset[i, j] += agrees * weight * off
+                if agrees and last[i, j] <= points[n, _FRAME]:
+                    views[i, j], last[i, j] = views[i, j] + 1, points[n, _FRAME] + 1
             elif agrees:
-                sums[i, j, 0] += weight
-                sums[i, j, 1] += weight * off
-                sums[i, j, 2] += weight * off * off
-                views[i, j] += last[i, j] != points[n, _FRAME]
-                last[i, j] = points[n, _FRAME]
-    for i in range(limit.shape[0]):
-        for j in range(limit.shape[1]):
-            shift = sums[i, j, 1] / sums[i, j, 0]
-            lead[i, j] += shift
-            margin[i, j] = np.sqrt(abs(sums[i, j, 2] / sums[i, j, 0] - shift * shift))
-    return lead, sums[:, :, 0], margin, views
+                margin[i, j] += weight
+                lead[i, j] += off * weight / margin[i, j]
+            else:
+                if margin[i, j] < weight:
+                    lead[i, j] = points[n, _Z]
+                margin[i, j] = abs(margin[i, j] - weight)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -127,6 +150,8 @@ def _cast_rays(points: np.ndarray, eye: np.ndarray, height: np.ndarray) -> tuple
     state = np.full((*height.shape, 3), np.inf, np.float32)
     ceiling, against = np.full(height.shape, np.inf), np.zeros(height.shape)
     for n in range(len(points)):
+        if n % 3 and points[n, _RISE] > _GROUND_NORMAL:
+            continue
         frame = points[n, _FRAME]
         x, y, z = eye[int(frame), 0], eye[int(frame), 1], eye[int(frame), 2]
         dx, dy, dz = points[n, _X] - x, points[n, _Y] - y, points[n, _Z] - z
