@@ -22,9 +22,10 @@ class Solution:
         knots, size = self.chain.shape
         band, (row, column) = _inverse_in_band(self._factor.T), np.indices((size, size))
         alone = band.reshape(knots, size, -1)[:, np.minimum(row, column), np.abs(row - column)]
-        follows = dtbtrs(self._factor, self._coupling, "L", "T")[0]
-        spread = (follows @ self.shared_covariance).reshape(knots, size, -1)
-        return alone + spread @ follows.reshape(knots, size, -1).swapaxes(1, 2)
+        # The gradient's column goes along, since SciPy's wrapper corrupts memory when it is given none.
+        follows = dtbtrs(self._factor, self._coupling, "L", "T")[0][:, :-1]
+        follows = follows.reshape(knots, size, len(self.shared))
+        return alone + follows @ self.shared_covariance @ follows.swapaxes(1, 2)
 
 
 class NormalEquations:
@@ -74,7 +75,7 @@ class NormalEquations:
         covariance = cho_solve(cho_factor(corner[:-1, :-1]), np.eye(len(corner) - 1))
         shared = -covariance @ corner[:-1, -1]
         chain = dtbtrs(factor, -reduced @ np.append(shared, 1), "L", "T")[0]
-        return Solution(chain.reshape(knots, size), shared, covariance, factor, reduced[:, :-1])
+        return Solution(chain.reshape(knots, size), shared, covariance, factor, reduced)
 
 
 @numba.njit(cache=True, nogil=True, fastmath=True)

@@ -3,6 +3,7 @@
 from dataclasses import dataclass, replace
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation
 
 from twin import frames
@@ -18,7 +19,8 @@ _DRIFT_SHAPE = np.array([1.0, 1.0, 1.0, 1.0, 1.0, 3.0])
 _POSITION_STD_M, _ATTITUDE_STD_RAD = 0.001, 0.01
 _HELD_STD = np.array([100, 100, 100, 0.02, 0.02, 100])
 """How far any knot may move. Gravity holds the tilt, whatever was seen."""
-_OUTLIER, _PASSES = 3.0, 6
+_STRAYING, _STRAYING_KNOTS = 2.0, 21
+_OUTLIER, _PASSES = 3.0, 9
 
 
 @dataclass(frozen=True)
@@ -46,7 +48,9 @@ def bend(motion: Motion, sightings: Sightings) -> Motion:
         links = np.tile(np.hstack([-np.eye(6), np.eye(6), np.zeros((6, 1))]), (len(steps), 1, 1))
         links[:, :3, 3:6] = links[:, :3, 9:12] = skew(step) / 2
         links[..., -1] = strain
-        equations.add_links(links / drift[..., None], slice(0, 0))
+        # Legs that keep straying one way are worse than their band says, and the capture is to be believed.
+        straying = _STRAYING * median_filter(strain, _STRAYING_KNOTS, axes=0)
+        equations.add_links(links / np.hypot(drift, straying)[..., None], slice(0, 0))
         equations.add_knots(slice(None), np.diag(1 / _HELD_STD), bent / _HELD_STD)
 
         attitude = turn(bent[:, 3:]) @ state.world_from_base

@@ -21,8 +21,9 @@ _ATTITUDE_MEMORY_S, _OWN_TILT_RAD = 3.0, 0.002
 def of_constants(fits: list[tuple[u.Constants, float]], imu: Channel) -> dict[str, Estimate]:
     """From each window's constants and softness of the feet. Drift between the windows widens the interval."""
     means, stds = np.array([fit.mean for fit, _ in fits]), np.array([fit.std for fit, _ in fits])
-    softness = np.array([soft for _, soft in fits])
-    stds[:, u.ENCODER_OFFSET] = np.hypot(stds[:, u.ENCODER_OFFSET], np.sqrt(softness)[:, None] * u.ENCODER_OFFSET_STD)
+    # A foot that gives errs alike at every step, so no number of steps averages it out of the offsets.
+    repeated = np.array([soft for _, soft in fits]) * u.ENCODER_OFFSET_STD**2 + means[:, u.SINKING] ** 2
+    stds[:, u.ENCODER_OFFSET] = np.sqrt(stds[:, u.ENCODER_OFFSET] ** 2 + repeated[:, None])
     mean = np.average(means, 0, stds**-2)
     std = np.sqrt(np.average(stds**2 + (means - mean) ** 2, 0, stds**-2))
 
@@ -31,11 +32,9 @@ def of_constants(fits: list[tuple[u.Constants, float]], imu: Channel) -> dict[st
             return Estimate.unknown(3, f"The session has no imu.{signal}.")
         return Estimate.normal(mean[part], std[part])
 
-    offsets = Estimate.normal(mean[u.ENCODER_OFFSET], std[u.ENCODER_OFFSET])
-    if std[u.ENCODER_OFFSET].min() > 0.7 * u.ENCODER_OFFSET_STD:
-        offsets = Estimate.unknown(
-            12, "The feet never stood firmly enough. Record a slow walk on a hard floor, with gyro and accelerometer."
-        )
+    vague = std[u.ENCODER_OFFSET].min() > 0.7 * u.ENCODER_OFFSET_STD
+    note = "The feet never stood firmly enough. Record a slow walk on a hard floor, with gyro and accelerometer."
+    offsets = Estimate.normal(mean[u.ENCODER_OFFSET], std[u.ENCODER_OFFSET], note * bool(vague))
     return {
         "encoder_offset_rad": offsets,
         "gyro_bias_rads": estimate(u.GYRO_BIAS, "gyro"),

@@ -16,7 +16,7 @@ _SWING_LEVER_M = 0.01
 _NEAR_LOWEST_M = 0.01
 _FLIGHT_G = 0.3
 _REST_S = 1.0
-_LEAST_SCATTER_MS = 0.002
+_LEAST_SCATTER_MS, _STIFF_SCATTER_MS, _MOST_SCATTER_MS, _LEG_BLAME = 0.002, 0.015, 0.2, 0.5
 _SCATTER_WINDOW_S = 1.5
 _SURE_PERCENT, _TO_MEDIAN = 30, 1.35
 """In a scramble most feet slide, so the usual scatter is told from the stillest moments."""
@@ -103,7 +103,14 @@ class Trust(NamedTuple):
         return self.weight > 0.25
 
 
-def trust_feet(foot_velocity: np.ndarray, normal: np.ndarray, candidates: np.ndarray, dt: float, least: float) -> Trust:
+def trust_feet(
+    foot_velocity: np.ndarray,
+    normal: np.ndarray,
+    leg_speed: np.ndarray,
+    candidates: np.ndarray,
+    dt: float,
+    least: float,
+) -> Trust:
     """Judges each foot against the stillest ones of the second around it, so no threshold depends on the robot."""
     square = np.mean(foot_velocity**2, axis=-1)
     square = np.stack([square, np.sum(foot_velocity * normal, axis=-1) ** 2 + _ASKEW**2 * square])
@@ -116,6 +123,9 @@ def trust_feet(foot_velocity: np.ndarray, normal: np.ndarray, candidates: np.nda
     size = min(round(_SCATTER_WINDOW_S / dt), len(touching)) | 1
     usual = _TO_MEDIAN * uniform_filter1d(percentile_filter(stillest[touching], _SURE_PERCENT, size), size // 2 + 1)
     scatter = np.hypot(np.interp(np.arange(len(square)), touching, usual), max(least, _LEAST_SCATTER_MS))
+    # Feet that move more than the legs could be blamed for are not on the ground: the robot is in someone's hands.
+    blame = _LEG_BLAME * np.sqrt(uniform_filter1d(np.mean(leg_speed**2, axis=1), size).clip(0)) + _STIFF_SCATTER_MS
+    candidates = candidates & (scatter < np.minimum(blame, _MOST_SCATTER_MS) + 2 * least)[:, None]
     weight, pressing = candidates / (1 + np.stack([square, across]) / (_OUTLIER * scatter[:, None]) ** 2) ** 2
     return Trust(scatter, weight, np.maximum(weight, pressing))
 

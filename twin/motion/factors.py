@@ -47,7 +47,13 @@ def place_feet(readings: Readings, path: u.Path, constants: np.ndarray) -> Feet:
     centre = (path.position + constants[u.ACCEL_LAG] * path.velocity)[:, None] + arm + constants[u.GYRO_LAG] * swept
     shank = attitude[:, None] @ legs.shank_turn
     shank_turn = small_turn(shank[1:] @ np.ascontiguousarray(shank[:-1].swapaxes(-1, -2)))
-    return Feet(centre, arm, by_constants, shank_turn, np.linalg.norm(uniform_filter1d(np.diff(legs.foot[..., :2], axis=0), 3, axis=0), axis=-1))
+    return Feet(
+        centre,
+        arm,
+        by_constants,
+        shank_turn,
+        np.linalg.norm(uniform_filter1d(np.diff(legs.foot[..., :2], axis=0), 3, axis=0), axis=-1),
+    )
 
 
 def slide(feet: Feet, normal: np.ndarray, radius: float, constants: np.ndarray) -> np.ndarray:
@@ -56,8 +62,13 @@ def slide(feet: Feet, normal: np.ndarray, radius: float, constants: np.ndarray) 
     return np.diff(feet.centre, axis=0) - rolled + constants[u.SINKING] * feet.stride[..., None] * normal
 
 
-def add_feet(equations: NormalEquations, feet: Feet, slid: np.ndarray, normal: np.ndarray, scale: np.ndarray) -> None:
-    """A foot that stands does not slide. `scale` [knots - 1, 4, 2] is 1 / std along the ground and across it."""
+def add_feet(
+    equations: NormalEquations, feet: Feet, slid: np.ndarray, normal: np.ndarray, scale: np.ndarray, telling: np.ndarray
+) -> None:
+    """A foot that stands does not slide. `scale` [knots - 1, 4, 2] is 1 / std along the ground and across it.
+
+    `telling` [knots - 1, 4, 15] is how far each row may move each of the legs' constants.
+    """
     rows = np.zeros((*slid.shape, 2 * u.KNOT + 16))
     first, second, shared = rows[..., : u.KNOT], rows[..., u.KNOT :], rows[..., 2 * u.KNOT :]
     lever = skew(feet.arm)
@@ -66,6 +77,7 @@ def add_feet(equations: NormalEquations, feet: Feet, slid: np.ndarray, normal: n
     # Taken from the neighbouring knots: a derivative that shared the residual's encoder noise would bias the fit.
     shared[..., :14] = uniform_filter1d(np.diff(feet.by_constants, axis=0), 3, axis=0, mode="nearest")
     shared[..., 14], shared[..., 15] = feet.stride[..., None] * normal, slid
+    shared[..., :-1] *= telling[:, :, None]
     along, across = scale[..., 0, None, None], scale[..., 1, None, None]
     rows = (along * _EYE + (across - along) * normal[..., None] * normal[..., None, :]) @ rows
     equations.add_links(rows.reshape(len(rows), 12, -1), u.OF_LEGS)
@@ -110,12 +122,9 @@ def add_imu(
         # A step that is far off, or a run of them that lean one way, was clipped, shaken or lost its peak.
         missed, run = rows[..., -1], round(_UPSET_S / dt.mean()) | 1
         leaning = uniform_filter1d(missed / std, run, axis=0)
-        std = np.sqrt(std**2 * (1 + ROBUST * run * np.mean(leaning**2, -1, keepdims=True)) + missed**2 / 2)
+        std = np.sqrt(std**2 * (1 + 2 * run * np.mean(leaning**2, -1, keepdims=True)) + missed**2 / 2)
     rows /= std[..., None]
     equations.add_links(rows.reshape(len(rows), 9, -1), u.OF_IMU)
-
-
-ROBUST = 2.0
 
 
 def add_priors(equations: NormalEquations, readings: Readings, path: u.Path) -> None:
@@ -131,9 +140,6 @@ def add_priors(equations: NormalEquations, readings: Readings, path: u.Path) -> 
         equations.add_knots(slice(None), scale * np.eye(u.KNOT)[6:8], scale * np.column_stack([-up[:, 1], up[:, 0]]))
 
 
-def add_belief(equations: NormalEquations, belief: u.Constants, constants: np.ndarray, softness: float) -> None:
-    """Offsets that are fitted to soft feet would mimic their give, so they are then held near zero."""
-    held = np.sqrt(softness / (1.001 - softness)) / u.ENCODER_OFFSET_STD
-    equations.add_shared(held * np.column_stack([np.eye(12), constants[u.ENCODER_OFFSET]]), np.r_[u.ENCODER_OFFSET])
+def add_belief(equations: NormalEquations, belief: u.Constants, constants: np.ndarray) -> None:
     whiten = np.linalg.inv(np.linalg.cholesky(belief.covariance))
     equations.add_shared(np.column_stack([whiten, whiten @ (constants - belief.mean)]), np.arange(u.CONSTANTS))

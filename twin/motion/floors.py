@@ -18,9 +18,7 @@ _MOST_FLOORS = 12
 LEVEL_STD = 0.001
 """How far from level a floor that was built to be level is."""
 _SOFT_DRIFT_OVER_M = 1.0
-_ANY_SLOPE_STD = 0.3
-_LEVEL_TEST = 14.0
-"""Chi-square with two degrees of freedom, at one in a thousand."""
+_USUAL_SLOPE, _ANY_SLOPE_STD = 0.07, 0.5
 
 
 @dataclass(frozen=True)
@@ -72,12 +70,23 @@ class Floors:
         return replace(self, plane=self.plane + step.reshape(-1, 3))
 
     def judged(self, covariance: np.ndarray) -> "Floors":
-        """Takes as level the floors whose slope the sensors cannot tell from none."""
+        """Takes a floor as level where that explains its slope better than "any slope" does.
+
+        The plainest case goes first, since each level floor fixes the tilt and so shows up a ramp beside it.
+        """
         # Soft feet lose more height at one speed than at another, which looks like a slope of this size.
-        level, doubt = self.level.copy(), LEVEL_STD**2 + ((self.tolerance - _FLAT_M) / _SOFT_DRIFT_OVER_M) ** 2
-        for floor, slope in enumerate(self.plane[:, :2]):
-            spread = covariance[3 * floor : 3 * floor + 2, 3 * floor : 3 * floor + 2] + doubt * np.eye(2)
-            level[floor] = slope @ np.linalg.solve(spread, slope) < _LEVEL_TEST
+        doubt = (LEVEL_STD**2 + ((self.tolerance - _FLAT_M) / _SOFT_DRIFT_OVER_M) ** 2) * np.eye(2)
+        level, plane, slopes = np.zeros(len(self), bool), self.plane.ravel(), _slope_places(len(self))
+        for _ in range(len(self)):
+            spread, slope = covariance[slopes[:, :, None], slopes[:, None]] + doubt, plane[slopes]
+            misfit = np.einsum("ni,nij,nj->n", slope, np.linalg.inv(spread), slope)
+            odds = np.log(_USUAL_SLOPE**4 / np.linalg.det(spread)) - misfit
+            floor = np.where(level | (odds < 0), np.inf, misfit).argmin()
+            if level[floor] or odds[floor] < 0:
+                break
+            gain = covariance[:, slopes[floor]] @ np.linalg.inv(spread[floor])
+            plane, covariance = plane - gain @ slope[floor], covariance - gain @ covariance[slopes[floor]]
+            level[floor] = True
         return replace(self, level=level)
 
     def add_to(self, equations: NormalEquations, feet: Feet) -> None:
@@ -98,8 +107,12 @@ class Floors:
         equations.add_rows(knot, local / std, rest / std)
 
         scale = np.repeat(1 / np.where(self.level, LEVEL_STD, _ANY_SLOPE_STD), 2)
-        slopes = u.CONSTANTS + (3 * np.arange(len(self))[:, None] + [0, 1]).ravel()
+        slopes = u.CONSTANTS + _slope_places(len(self)).ravel()
         equations.add_shared(np.column_stack([np.diag(scale), scale * self.plane[:, :2].ravel()]), slopes)
+
+
+def _slope_places(floors: int) -> np.ndarray:
+    return 3 * np.arange(floors)[:, None] + np.arange(2)
 
 
 def find_floors(footholds: Footholds, centre: np.ndarray, scatter: float) -> Floors:

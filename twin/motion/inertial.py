@@ -17,7 +17,8 @@ ACCEL_NOISE, GYRO_NOISE = 2e-3, 2e-4
 """What a good MEMS part leaves after a second of integration, in m/s and rad. Roughness of the signal adds to it."""
 _BLIND_ACCEL, _BLIND_GYRO = 1.5, 0.3
 """The same for a quadruped's own motion, which is all that is known where the sensor says nothing."""
-_PUSHED_NOISE = 0.4
+_GAIT_NOISE, _PUSHED_NOISE = 0.8, 0.4
+"""With no accelerometer: a steady gait's own acceleration, and what the joint torques leave of it."""
 _SHAKE_HZ = 100.0
 """Impacts shake the torso about this fast, so samples this far apart miss much of what lies between them."""
 _LANDING_MS = 0.15
@@ -64,7 +65,7 @@ class Inertial:
         if self.has_accel:
             accel, noise = imu["accel"] @ base_from_imu.T, ACCEL_NOISE
         elif pushed is None:
-            accel, noise = frames.GRAVITY * np.asarray(self.reported_up), _BLIND_ACCEL
+            accel, noise = frames.GRAVITY * np.asarray(self.reported_up), _GAIT_NOISE
         else:
             accel, noise = frames.GRAVITY * np.asarray(self.reported_up) + pushed, _PUSHED_NOISE
         self.force = frames.rotate(drifting_from_base, accel)

@@ -5,7 +5,7 @@ from dataclasses import dataclass, replace
 import numpy as np
 from scipy.ndimage import gaussian_filter1d
 from scipy.optimize import least_squares
-from scipy.signal import correlate
+from scipy.signal import correlate, find_peaks
 from scipy.spatial.transform import Rotation
 
 from recorder.session import Channel
@@ -17,7 +17,7 @@ from twin.motion.trajectory import Motion
 
 _PERIOD_S, _LAG = 0.02, 10
 """Both are compared by how they move in 0.2 s, which the drift of ours does not touch."""
-_FITTED_S = 40.0
+_FITTED_S, _GUESSES = 40.0, 6
 _LEVELLINGS = Rotation.from_euler("x", [[0], [90], [180]], degrees=True)
 """Capture volumes are level, with z up, y up or z down."""
 _KNOT_S = 0.05
@@ -53,63 +53,63 @@ def with_mocap(motion: Motion, mocap: Channel) -> Motion:
 
 
 def align_mocap(motion: Motion, mocap: Channel) -> Alignment | None:
-    fits = [_fit(motion, mocap, offset) for offset in (0.0, _offset_by_speed(motion, mocap))]
+    fits = [_fit(motion, mocap, offset) for offset in (0.0, *_offsets_by_speed(motion, mocap))]
     return min((fit for fit in fits if fit), key=lambda fit: fit.misfit, default=None)
 
 
-def _offset_by_speed(motion: Motion, mocap: Channel) -> float:
-    """Where the two speeds differ least, for a capture on a clock of its own."""
+def _offsets_by_speed(motion: Motion, mocap: Channel) -> np.ndarray:
+    """Where the two speeds differ least, for a capture on a clock of its own. A steady gait offers several."""
 
     def speed(time: np.ndarray, position: np.ndarray) -> np.ndarray:
         even = frames.interpolate(np.arange(time[0], time[-1], _PERIOD_S), time, position)
         return np.linalg.norm(gaussian_filter1d(even, 2, axis=0, order=1, mode="nearest"), axis=1)
 
     ours, theirs = speed(motion.time, motion.state.position), speed(mocap.time, mocap["position"])
-    power = correlate(theirs**2, np.ones_like(ours)) + correlate(np.ones_like(theirs), ours**2)
+    # A lost or mistaken marker is left out.
+    seen = (
+        1.0
+        * (theirs < 1.5 * ours.max())
+        * ~in_gap(mocap.time[0] + _PERIOD_S * np.arange(len(theirs)), mocap.time, _PERIOD_S)
+    )
+    theirs = theirs * seen
+    power = correlate(theirs**2, np.ones_like(ours)) + correlate(seen, ours**2)
     overlap = correlate(np.ones_like(theirs), np.ones_like(ours))
     likeness = np.where(overlap > overlap.max() / 2, correlate(theirs, ours) / (power + 1e-9), 0)
-    return float(mocap.time[0] - motion.time[0] + (likeness.argmax() - len(ours) + 1) * _PERIOD_S)
-
-
-def _usable(motion: Motion, mocap: Channel, offset: float) -> np.ndarray:
-    """Evenly spaced times on the robot's clock, at which the capture has the marker."""
-    time = np.arange(
-        max(motion.time[0], mocap.time[0] - offset), min(motion.time[-1], mocap.time[-1] - offset), _PERIOD_S
-    )
-    return time[~in_gap(time + offset, mocap.time, _PERIOD_S)]
+    peaks = find_peaks(likeness)[0]
+    best = peaks[np.argsort(-likeness[peaks])[:_GUESSES]]
+    return mocap.time[0] - motion.time[0] + (best - len(ours) + 1) * _PERIOD_S
 
 
 def _fit(motion: Motion, mocap: Channel, offset: float) -> Alignment | None:
-    time = _usable(motion, mocap, offset)
-    time = time[np.isfinite(np.interp(time, motion.time, motion.velocity_std[:, 0]))]
-    state = motion.at(time)
-    moving = np.flatnonzero(np.linalg.norm(state.position - state.position[:1], axis=1) > _LEAST_TRAVEL_M)
+    """At the capture's own samples, since interpolating its noise would pull the clock towards their midpoints."""
+    mocap = mocap.rows(np.unique((mocap.time - mocap.time[0]) // _PERIOD_S, return_index=True)[1])
+    known = np.interp(mocap.time - offset, motion.time, motion.velocity_std[:, 0], np.nan, np.nan)
+    mocap = mocap.rows(np.isfinite(known))
+    position = frames.interpolate(mocap.time - offset, motion.time, motion.state.position)
+    moving = np.flatnonzero(np.linalg.norm(position - position[:1], axis=1) > _LEAST_TRAVEL_M)
     if len(moving) < 2 * _LAG:
         return None
-    kept = slice(max(moving[0] - 100, 0), moving[0] + round(_FITTED_S / _PERIOD_S))
-    time, state = time[kept], state[kept]
+    mocap = mocap.between(mocap.time[moving[0]] - 2, mocap.time[moving[0]] + _FITTED_S)
     # Unix times are too coarse for the optimiser's small steps.
-    since_start = mocap.time - (time[0] + offset)
-    moved, turned = _change(state.position), _change(state.world_from_base)
-
-    def captured(lag: float) -> np.ndarray:
-        return _change(frames.interpolate(time - time[0] + lag, since_start, mocap["position"]))
-
-    def heading_between(level: np.ndarray) -> complex:
-        return np.vdot(level[:, :2] @ [1, 1j], moved[:, :2] @ [1, 1j])
+    time, ours = mocap.time - mocap.time[0], replace(motion, time=motion.time - (mocap.time[0] - offset))
+    captured, moved = _change(mocap["position"]), _change(ours.at(time).position)
 
     def facing(level: Rotation) -> Rotation:
-        return Rotation.from_rotvec(UP * np.angle(heading_between(level.apply(captured(0))))) * level
+        heading = np.angle(np.vdot(level.apply(captured)[:, :2] @ [1, 1j], moved[:, :2] @ [1, 1j]))
+        return Rotation.from_rotvec(UP * heading) * level
 
-    start = min(map(facing, _LEVELLINGS), key=lambda turn: np.sum((turn.apply(captured(0)) - moved) ** 2))
+    start = min(map(facing, _LEVELLINGS), key=lambda turn: np.abs(turn.apply(captured) - moved).sum())
 
     def residual(x: np.ndarray) -> np.ndarray:
-        misfit = (Rotation.from_rotvec(UP * x[4]) * start).apply(captured(x[3])) - moved - turned @ x[:3]
+        """`x` is the marker's place, then corrections to the clock and the heading."""
+        marker = ours.at(time - x[3]).to_world(x[None, :3])[:, 0]
+        misfit = (Rotation.from_rotvec(UP * x[4]) * start).apply(captured) - _change(marker)
         return np.append(misfit / _MOVE_STD_M, x[:3] / _MOUNT_STD_M)
 
-    best = least_squares(residual, np.zeros(5), loss="cauchy", x_scale=0.01, max_nfev=60)
+    best = least_squares(residual, np.zeros(5), loss="cauchy", x_scale=0.01, ftol=1e-5, max_nfev=40)
     left = np.linalg.norm(best.fun[:-3].reshape(-1, 3), axis=1) * _MOVE_STD_M
-    misfit = left.mean() / np.linalg.norm(moved, axis=1).mean()
+    travel = np.linalg.norm(moved, axis=1)
+    misfit = np.minimum(left, np.maximum(travel, travel.mean())).mean() / travel.mean()
     return Alignment(offset + best.x[3], best.x[:3], Rotation.from_rotvec(UP * best.x[4]) * start, float(misfit))
 
 

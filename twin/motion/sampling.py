@@ -70,7 +70,7 @@ def _velocity_std(readings: Readings, smoothed: Smoothed, time: np.ndarray, velo
     jacobian = np.concatenate([base_from_world, base_from_world @ skew(path.velocity)], axis=2)
     variance = np.sum(jacobian @ smoothed.covariance[:, 3:, 3:] * jacobian, axis=2)
     # When a sample was taken is known to within its period, and the lag only so well.
-    timing = np.hypot(inertial.period / np.sqrt(12), smoothed.constants.std[u.ACCEL_LAG])
+    timing = np.hypot(inertial.period / np.sqrt(12), smoothed.constants.std[[u.GYRO_LAG, u.ACCEL_LAG]].max())
     mistimed = timing * slope(time, time, velocity, 2 * (time[1] - time[0]))
     if readings.loaded is None and not inertial.has_accel:
         # Nothing then tells flight from stance, and a swing that is taken for a stance shows as a lurch.

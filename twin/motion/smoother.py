@@ -14,10 +14,11 @@ from twin.motion.rotations import UP
 
 _FIRST_SCATTER_MS = (0.1, 0.03, 0.01)
 """The first passes forgive much, so that a poor start cannot lock the wrong feet in."""
-_LEAST_SCATTER_WITHOUT_ACCEL_MS = 0.03
+_LEAST_SCATTER_WITHOUT_ACCEL_MS = 0.02
 _SOFT_SCATTER_MS = 0.025
+_LEAST_STRIDE_MS = 0.03
 _EDGE_SHARE = 0.3
-_SLIDE_MEMORY_S = 0.025
+_SLIDE_MEMORY_S = 0.035
 """A foot's errors last about this long, or a few IMU samples, so nearer intervals are not independent evidence."""
 
 
@@ -65,7 +66,8 @@ class _Smoother:
         candidates = self.guess if least > _FIRST_SCATTER_MS[-1] else self.candidates
         least = max(least, 0 if self.readings.inertial.has_accel else _LEAST_SCATTER_WITHOUT_ACCEL_MS)
         slid, normal = self.slide()
-        self.trust = contact.trust_feet(slid / self.readings.dt[:, None, None], normal, candidates, self.dt, least)
+        dt = self.readings.dt[:, None]
+        self.trust = contact.trust_feet(slid / dt[..., None], normal, self.feet.stride / dt, candidates, self.dt, least)
         if self.readings.loaded is None:
             self.trust = self.trust._replace(pressing=self.trust.weight)
 
@@ -86,10 +88,15 @@ class _Smoother:
         scale = np.sqrt(np.stack([self.trust.weight, self.trust.pressing], -1)) / std[:, None, None]
         # The moments of landing and leaving are where load is misjudged and feet scuff.
         scale *= np.where(minimum_filter1d(self.candidates, 3, axis=0), 1, _EDGE_SHARE)[..., None]
-        factors.add_feet(equations, self.feet, *self.slide(), scale)
+        # A leg that does not move says nothing of the constants, though its noise would seem to. Nor does the way
+        # that soft feet move say anything of the encoders: only where they stand does.
+        telling = (self.feet.stride > _LEAST_STRIDE_MS * self.dt)[..., None] * np.repeat(
+            [1 - self.softness(), 1], [12, 3]
+        )
+        factors.add_feet(equations, self.feet, *self.slide(), scale, telling)
         factors.add_imu(equations, readings, self.path, self.constants, self.unseen, robust)
         factors.add_priors(equations, readings, self.path)
-        factors.add_belief(equations, self.belief, self.constants, self.softness())
+        factors.add_belief(equations, self.belief, self.constants)
         if self.floors:
             self.floors.add_to(equations, self.feet)
         step = equations.solve()
@@ -118,7 +125,8 @@ def smooth(readings: Readings, belief: u.Constants) -> Smoothed:
     for least in _FIRST_SCATTER_MS:
         smoother.improve(robust=least < _FIRST_SCATTER_MS[0])
         smoother.reweigh(least)
-    smoother.improve()
+    # Once more with full faith in the IMU, so that what the first passes blamed on it is not held against it.
+    smoother.improve(robust=False)
     for _ in range(2):
         smoother.reweigh()
         smoother.find_floors()
@@ -126,13 +134,9 @@ def smooth(readings: Readings, belief: u.Constants) -> Smoothed:
         smoother.reweigh()
         step = smoother.improve()
     smoother.reweigh()
-    DEBUG[:] = [smoother]
 
     constants = u.Constants(smoother.constants, step.shared_covariance[: u.CONSTANTS, : u.CONSTANTS])
     slid, normal = smoother.slide()
     speed = np.stack([np.linalg.norm(np.cross(slid, normal), axis=-1), np.abs(np.sum(slid * normal, axis=-1))], -1)
     speed /= readings.dt[:, None, None]
     return Smoothed(smoother.path, step.chain_covariance(), constants, smoother.softness(), speed, smoother.trust)
-
-
-DEBUG: list = []

@@ -10,7 +10,7 @@ _KEPT_OF_PAUSE_S = 5.0
 _IMU_BREAK_S, _JOINT_BREAK_S = 0.25, 2.0
 """The legs can bridge a short loss of the IMU, and the IMU a longer loss of the legs."""
 _LEAST_SAMPLES, _LEAST_S = 8, 0.1
-WINDOW_S, _OVERLAP_S = 30.0, 2.0
+WINDOW_S, OVERLAP_S = 30.0, 2.0
 
 
 def output_times(sample_time: np.ndarray) -> np.ndarray:
@@ -43,6 +43,6 @@ def windows(time: np.ndarray, stretch: slice) -> list[slice]:
     """Overlapping pieces of equal length, so that memory is bounded and biases may drift."""
     span = time[stretch.stop - 1] - time[stretch.start]
     seams = np.linspace(stretch.start, stretch.stop, int(span // WINDOW_S) + 2).astype(int)
-    reach = round(_OVERLAP_S / (time[1] - time[0]))
+    reach = round(OVERLAP_S / (time[1] - time[0]))
     starts, stops = np.maximum(seams[:-1] - reach, stretch.start), np.minimum(seams[1:] + reach, stretch.stop)
     return [slice(start, stop) for start, stop in zip(starts, stops, strict=True)]
