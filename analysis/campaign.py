@@ -74,9 +74,13 @@ def run_campaign(runs: Sequence[Path], out: Path, options: Options, scheduler: s
             else:
                 jobs[pool.submit(job, run.resolve(), (out / name).resolve(), options.absolute())] = run, out / name
         for future in as_completed(jobs):
-            error = future.exception()
-            state = "analysed" if error is None else "bad input" if isinstance(error, InputError) else "failed"
-            yield Analysed(*jobs[future], state, "" if error is None else str(error) or repr(error))
+            match future.exception():
+                case None:
+                    yield Analysed(*jobs[future], "analysed")
+                case InputError() as error:
+                    yield Analysed(*jobs[future], "bad input", str(error))
+                case error:
+                    yield Analysed(*jobs[future], "failed", repr(error))
 
 
 def _analyze(run: Path, out: Path, options: Options) -> None:

@@ -110,7 +110,7 @@ def _groups(
         for start in np.unique(band):
             yield "distance", f"{start:g} to {start + _DISTANCE_STEP_M:g} m", (band == start)[None]
     else:
-        grounded = beliefs.contact.any(1, keepdims=True)
+        grounded = beliefs.contact.sum(1, keepdims=True) > 0
         yield from (("phase", "stance", grounded), ("phase", "flight", ~grounded))
 
 
@@ -119,7 +119,8 @@ def compare(
 ) -> pd.DataFrame:
     pairs = {name: (beliefs.estimated[name], beliefs.reference[name]) for name in beliefs.errors()}
     if "velocity" in pairs:
-        pairs |= {f"v{axis}": tuple(side[:, [n]] for side in pairs["velocity"]) for n, axis in enumerate("xyz")}
+        estimate, reference = pairs["velocity"]
+        pairs |= {f"v{axis}": (estimate[:, [n]], reference[:, [n]]) for n, axis in enumerate("xyz")}
     rows = []
     for signal, (estimate, reference) in pairs.items():
         error = _as_scored(signal, estimate - reference)

@@ -50,4 +50,4 @@ class DepthViews:
             aspect = optics.width / optics.fx / (optics.height / optics.fy)
             twin = render(self.robot, scene.near(state.position, _SIGHT_M), state, self.camera, raw.shape, aspect)[0]
             twin[np.isinf(twin)] = np.nan
-        return DepthFrames(np.where(raw > 0, raw, np.nan), self.spec and prepare_depth(self.spec, raw), twin)
+        return DepthFrames(np.where(raw > 0, raw, np.nan), prepare_depth(self.spec, raw) if self.spec else None, twin)

@@ -30,6 +30,5 @@ class Options:
     def absolute(self) -> "Options":
         """The same from any working folder."""
         files = {name: getattr(self, name) for name in ("policy", "robot", "map_file", "mocap", "ranges")}
-        return replace(
-            self, **{name: Path(path).resolve() for name, path in files.items() if path and Path(path).exists()}
-        )
+        whole: dict = {name: Path(path).resolve() for name, path in files.items() if path and Path(path).exists()}
+        return replace(self, **whole)

@@ -116,8 +116,8 @@ def _finding(signal: str, field: float, trained: float, closest: float, reproduc
     unit = "m/s" if signal == "velocity" else "m"
     extra = "".join(f" and {name} = {np.round(v, 3).tolist()} {TABLE[name].unit}" for name, v in reproduces.items())
     message = (
-        f"The policy's {signal.replace('_', ' ')} error is {field:.3f} {unit} in the field, and {trained:.3f} {unit} on "
-        f"the same motion with the sensors it was trained on. With the measured sensors{extra.rstrip()} it is "
+        f"The policy's {SIGNALS[signal][0].lower()} error is {field:.3f} {unit} in the field, and {trained:.3f} {unit} "
+        f"on the same motion with the sensors it was trained on. With the measured sensors{extra.rstrip()} it is "
         f"{closest:.3f} {unit}."
     )
     explained = field - closest < (field - trained) / 2

@@ -194,7 +194,11 @@ class _Review:
             raise MissingChannel("the robot hangs")
         runs = study.runs if (self.folder / "estimated.parquet").exists() else {}
         cells, fitted = policy.grid if policy else scan.DEFAULT_GRID, self.traces.get("twin_as_fitted", [])
-        np.savez(self.folder / "height_maps.npz", **tables.height_maps(study.measured, cells, runs, fitted))
+        np.savez(
+            self.folder / "height_maps.npz",
+            allow_pickle=False,
+            **tables.height_maps(study.measured, cells, runs, fitted),
+        )
 
     def _propose(self) -> None:
         summary, robots, trained = self.summary, self.study.robots, self.study.trained_ranges

@@ -80,11 +80,11 @@ def replay_actions(study: Study, values: dict[str, ArrayLike]) -> Replay:
         robots["fitted"] = study.identification.fitted
     if values:
         robots["changed"] = with_values(robots.get("fitted", study.nominal), values)
-    policy = study.setup.policy and study.policy.controller(study.robot, 1)
-    commands = commands_of(study.session, policy and (policy.kp, policy.kd))
-    ground = (None, None) if study.hanging else (study.measured.motion, study.measured.terrain)
+    controller = study.controller
+    commands = commands_of(study.session, (controller.kp, controller.kd) if controller else None)
+    motion, terrain = (None, None) if study.hanging else (study.measured.motion, study.measured.terrain)
     starts = actions.tile(np.array([(attempt.start, attempt.end) for attempt in study.attempts]), actions.WINDOW_S)
-    windows = actions.cut_windows(study.session, study.robot, commands, *ground, starts)
+    windows = actions.cut_windows(study.session, study.robot, commands, motion, terrain, starts)
     if not windows:
         raise MissingChannel("no window of the log has steady gains and known ground")
     table = replay_table(windows, robots, study.attempts, study.setup.backend)

@@ -24,7 +24,7 @@ _TRUTH_EVERY = 5
 _STAND_S, _STAND_KP, _STAND_KD = 0.4, 80.0, 1.5
 _INFERENCE_S, _AFTER_FALL_S, _SIGHT_M = 0.0005, 0.5, 10.0
 _ACCEL_NOISE_MS2, _TORQUE_NOISE_NM = 0.05, 0.05
-_ORDINARY = {
+_ORDINARY: dict[str, float | Sequence[float]] = {
     "armature_kgm2": [0.008, 0.008, 0.016],
     "joint_friction_nm": 0.15,
     "joint_damping_nms": 0.02,

@@ -29,6 +29,7 @@ from recorder.reader import is_session, read_session
 from recorder.session import Session
 from twin.attempts import Attempt, find_attempts
 from twin.clock import align
+from twin.controller import Controller
 from twin.motion.measure import measure_motion
 from twin.parameters import Estimate, Parameters, nominal
 from twin.replay.actions import hangs
@@ -115,7 +116,7 @@ class Study:
     def checks(self) -> list[Finding]:
         findings = raw_checks(self.session, self.robot)
         with suppress(MissingChannel):
-            findings += policy_checks(self.session, self.robot, self.policy, self.attempts, list(self.runs.values()))
+            findings += policy_checks(self.session, self.robot, self.policy, self.attempts, self.runs)
         return findings
 
     @cached_property
@@ -140,9 +141,13 @@ class Study:
         motion = terrain = None
         with suppress(MissingChannel):
             motion, terrain = self.measured.motion, self.measured.terrain
-        setup, robot = self.setup, self.robot
-        known = self.session, robot, motion, terrain, self.attempts, self.nominal, setup.backend
-        return identify(*known, self.mass_kg, self.seed, setup.policy and setup.policy.controller(robot, 1))
+        known = self.session, self.robot, motion, terrain, self.attempts, self.nominal
+        return identify(*known, self.setup.backend, self.mass_kg, self.seed, self.controller)
+
+    @property
+    def controller(self) -> Controller | None:
+        """For its gains and default pose."""
+        return self.policy.controller(self.robot, 1) if self.setup.policy else None
 
     @property
     def mass_kg(self) -> float | None:

@@ -115,13 +115,16 @@ class Twins:
     def trace(self, attempt: int, rollout: Rollout, scene: Scene, member: int) -> Trace:
         rows = member, slice(rollout.steps[member])
         time, reading = rollout.time[rows[1]], rollout.reading[rows]
-        feet = reading.feet(self.robot)
+        feet, cells = (
+            reading.feet(self.robot),
+            scan.scan_points(reading.position, reading.world_from_base, self.policy.grid),
+        )
         clearance = scan.foot_clearance(feet, scene.ground_below(feet), self.robot.foot_radius)
-        cells = scan.scan_points(reading.position, reading.world_from_base, self.policy.grid)
         overhead = np.broadcast_to(reading.position[:, None, 2:] + 2, (*cells.shape[:2], 1))
         ground = scene.ground_below(np.concatenate([cells, overhead], -1))
-        # The twin is judged on the cells that the field is judged on.
-        ground[np.isnan(self.terrain.height(cells, time)[0])] = np.nan
+        # The scene fills in unseen ground for the twin to stand on, but that is no reference.
+        for values, xy in ((ground, cells), (clearance, feet[..., :2])):
+            values[np.isnan(self.terrain.height(xy, time)[0])] = np.nan
         beliefs = Beliefs.of(
             self.policy,
             time,

@@ -20,7 +20,7 @@ from analysis.results import Results
 from analysis.verdict import obstacle_name, verdict
 
 # Messages hold the user's own file names and notes, which must not be read as markup.
-console = Console(markup=False, emoji=False, highlight=False)
+console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000)
 _COLOURS = {"fault": "red", "warning": "yellow", "info": "dim"}
 
 
@@ -41,7 +41,7 @@ def progress_bar() -> Iterator[Progress]:
 def show_table(table: pd.DataFrame) -> None:
     shown = Table(box=box.SIMPLE_HEAD)
     for name in table.columns:
-        shown.add_column(name.replace("_", " "), overflow="fold")
+        shown.add_column(name, overflow="fold")
     for row in table.itertuples(index=False):
         shown.add_row(*("–" if pd.isna(v) else labels.number(v) if isinstance(v, float) else str(v) for v in row))
     console.print(shown)

@@ -90,7 +90,7 @@ def with_values(parameters: Parameters, values: dict[str, ArrayLike]) -> Paramet
                 f"{name} takes {row.size} value{'s, or one for all' * (row.size > 1)}, not {numbers.size}."
             )
         if not (numbers >= row.least).all() or (np.isinf(numbers) & (numbers != row.nominal)).any():
-            raise InputError(f"{name} must be finite and at least {row.least:g}, not {value}.")
+            raise InputError(f"{name} must be finite and at least {row.least:g}, not {numbers.tolist()}.")
         changed[name] = np.resize(numbers, row.size)
     return changed
 

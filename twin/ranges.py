@@ -61,5 +61,5 @@ def centre(ranges: Ranges, base: Parameters) -> Parameters:
 
 def sample(ranges: Ranges, base: Parameters, count: int, rng: np.random.Generator) -> Parameters:
     """A batch of robots, with every component drawn uniformly and on its own."""
-    drawn = {name: rng.uniform(*pairs.T, (count, len(base[name]))) for name, pairs in ranges.items()}
+    drawn = {name: rng.uniform(p[:, 0], p[:, 1], (count, len(base[name]))) for name, p in ranges.items()}
     return batch(base, count) | drawn

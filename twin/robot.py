@@ -39,6 +39,7 @@ class Robot:
         zero_pose.qpos[:] = 0
         zero_pose.qpos[3] = 1
         mujoco.mj_kinematics(model, zero_pose)
+        self._check_legs(zero_pose.xanchor[self.joint_ids[::3]])
         self.foot_geom_ids = np.array([self._foot_geom(zero_pose, knee) for knee in self.joint_ids[2::3]])
         self.foot_radius = float(model.geom_size[self.foot_geom_ids, 0].mean())
         anchors, axes = (part[self.joint_ids].reshape(4, 3, 3) for part in (zero_pose.xanchor, zero_pose.xaxis))
@@ -61,6 +62,14 @@ class Robot:
         if not base.joints:
             base.add_freejoint()
         return spec
+
+    def _check_legs(self, hips: np.ndarray) -> None:
+        """Joints in another order would give wrong kinematics without any other sign."""
+        carriers = self.model.body_weldid[self.model.body_parentid[self.link_ids]]
+        if (carriers != np.column_stack([np.full(4, self.base_id), self.link_ids[:, :2]])).any():
+            raise InputError(f"The description of {self.name} must list each leg's three joints from the hip outwards.")
+        if (np.sign(hips[:, :2] - hips[:, :2].mean(0)) != [[1, 1], [1, -1], [-1, 1], [-1, -1]]).any():
+            raise InputError(f"The description of {self.name} must list the legs in the order FL, FR, HL, HR.")
 
     def _foot_geom(self, data: mujoco.MjData, knee: int) -> int:
         """The sphere that is farthest from the knee, among the shapes that move with the shank."""

@@ -187,8 +187,9 @@ def replay(
         elif mode == Mode.actions:
             done = replays.replay_actions(study, values)
         else:
-            done = replays.replay_twins(study, values, ranges and read_ranges(ranges, study.robot), steer)
-    console.show_table(done.summary)
+            done = replays.replay_twins(study, values, read_ranges(ranges, study.robot) if ranges else None, steer)
+    by_policy = mode == Mode.logged
+    console.show_table(done.summary.set_index("policy").T.reset_index(names="") if by_policy else done.summary)
     if out:
         done.save(out)
         console.console.print(f"The tables are in {out}.")

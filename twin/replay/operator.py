@@ -45,7 +45,7 @@ class Operator:
 
     def __init__(self, route: Route, start: float, count: int, steer: bool = True) -> None:
         self.route, self.steer = route, steer
-        self.clock = np.full(count, start)
+        self.clock = np.full(count, start, float)
         self._path = np.column_stack([route.position, route.heading])
 
     def command(self, state: State, period_s: float) -> np.ndarray:
