@@ -9,6 +9,7 @@ from typing import Any
 import numpy as np
 import yaml
 
+from recorder import limits
 from recorder.errors import InputError
 
 FORMAT_VERSION = 1
@@ -48,11 +49,15 @@ class RobotDescription:
         problems += [f"has an unknown key {key!r} (known: {', '.join(known)})" for key in values if key not in known]
         if problems:
             raise InputError(f"{source} {problems[0]}.")
-        if not isinstance(values["joints"], list) or len(set(map(str, values["joints"]))) != 12:
+        if not isinstance(values["joints"], list) or {len(values["joints"]), len(set(map(str, values["joints"])))} != {
+            12
+        }:
             raise InputError(f"{source}: joints must list 12 different names, for legs {', '.join(LEGS)}.")
         values.update(name=str(values["name"]), model=str(values["model"]), joints=tuple(map(str, values["joints"])))
         for key in values.keys() & {*_PER_JOINT, *_VECTORS}:
             values[key] = _numbers(values[key], 12 if key in _PER_JOINT else 3, f"{source}: {key}")
+            if "_limit_" in key and min(values[key]) <= 0:
+                raise InputError(f"{source}: {key} must be above 0.")
         return cls(**values)
 
 
@@ -81,8 +86,33 @@ def load_description(name_or_file: str | Path) -> RobotDescription:
 
 def read_yaml(path: Path) -> Any:
     try:
-        return yaml.safe_load(path.read_bytes())
+        if path.stat().st_size > limits.YAML_BYTES:
+            raise InputError(f"{path} is larger than {limits.YAML_BYTES >> 20} MB, the limit for a YAML file.")
+        text = path.read_bytes()
+        _check_nodes(yaml.compose(text, yaml.SafeLoader), path)
+        return yaml.safe_load(text)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except yaml.YAMLError as error:
+    except (yaml.YAMLError, ValueError, RecursionError) as error:
         raise InputError(f"{path} is not valid YAML: {error}") from error
+
+
+def _check_nodes(root: yaml.Node | None, path: Path) -> None:
+    """PyYAML lets a repeated key replace the first in silence, and lets a few aliases stand for billions of values."""
+    pending = [root]
+    for _ in range(limits.YAML_VALUES):
+        if not pending:
+            return
+        node = pending.pop()
+        if isinstance(node, yaml.SequenceNode):
+            pending += node.value
+        elif isinstance(node, yaml.MappingNode):
+            seen = set()
+            for key, value in node.value:
+                if isinstance(key, yaml.ScalarNode) and key.value in seen:
+                    raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value!r} is given twice.")
+                seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
+                pending += [key, value]
+        if len(pending) > limits.YAML_VALUES:
+            break
+    raise InputError(f"{path} holds more than {limits.YAML_VALUES} values, the limit.")

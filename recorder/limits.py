@@ -15,6 +15,7 @@ TABLE_COLUMNS = 20_000
 ARRAY_FILE_BYTES = 8 << 30
 """An NPZ file once unpacked."""
 YAML_BYTES = 1 << 20
+YAML_VALUES = 200_000
 
 
 def check_image(width: int, height: int) -> None:

@@ -10,14 +10,17 @@ from recorder.rotations import quat_from_rpy
 from recorder.session import Channel
 
 STATE_PORT, COMMAND_PORT, GAMEPAD_PORT = 43897, 43893, 12121
-PORTS = (STATE_PORT, COMMAND_PORT, GAMEPAD_PORT)
+PRACTICE_PORT = 43997
+"""Ours, for simulated traffic, which must never reach a real robot or controller on the same computer."""
+PORTS = (STATE_PORT, COMMAND_PORT, GAMEPAD_PORT, PRACTICE_PORT)
 STATE_CODE, COMMAND_CODE = 0x0906, 0x0111
 
 _HEADER = [("code", "<u4"), ("length", "<u4"), ("type", "u1"), ("sequence", "u1", 3)]
 _IMU = [("imu_stamp", "<i4"), ("rpy_deg", "<f4", 3), ("gyro", "<f4", 3), ("accel", "<f4", 3)]
 _LEGS = [("joints", "<f4", (12, 4)), ("padding", "u1", 4), ("force", "<f8", (4, 3))]
 STATE = np.dtype([*_HEADER, ("tick", "<u4"), *_IMU, *_LEGS])
-"""Newer firmware appends bytes. Per joint: position, velocity, torque, temperature."""
+"""Newer firmware appends bytes."""
+STATE_SIGNALS = ("position", "velocity", "torque", "temperature")
 COMMAND = np.dtype([*_HEADER, ("joints", "<f4", (12, 5))])
 COMMAND_SIGNALS = ("position", "velocity", "torque", "kp", "kd")
 _UNDECODED_KINDS = 64
@@ -42,7 +45,7 @@ def _imu(fields: np.ndarray) -> dict[str, np.ndarray]:
 def _state(packets: np.ndarray) -> Decoded:
     fields = _fields(packets, STATE)
     tick = fields["tick"].astype(np.int64)
-    joints = dict(zip(("position", "velocity", "torque", "temperature"), fields["joints"].transpose(2, 0, 1)))
+    joints = dict(zip(STATE_SIGNALS, fields["joints"].transpose(2, 0, 1)))
     yield "joints", {**joints, "tick": tick}
     yield "imu", {**_imu(fields), "tick": tick}
     if fields["force"].any():  # all zeros means not reported, as under SDK control

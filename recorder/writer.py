@@ -53,7 +53,7 @@ class SessionWriter:
         self._streams: dict[Stream, _Open] = {}
         self._topics: set[str] = set()
         self._frame_stamps: dict[tuple[Camera, str], list[dict[str, Any]]] = {}
-        self._metadata: dict[str, str] = {}
+        self.metadata: dict[str, str] = {}
         self._events: deque[Event] = deque(maxlen=_EVENTS_IN_OVERVIEW)
         self._event_count = 0
         header = {"format_version": str(FORMAT_VERSION), "robot": json.dumps(robot.to_dict())}
@@ -95,14 +95,14 @@ class SessionWriter:
 
     def add_metadata(self, entries: dict[str, str]) -> None:
         if entries:
-            self._metadata.update({str(key): str(value) for key, value in entries.items()})
-            self._container.add_metadata("session", self._metadata)
+            self.metadata.update({str(key): str(value) for key, value in entries.items()})
+            self._container.add_metadata("session", self.metadata)
 
     def flush(self) -> None:
         self._write_frame_stamps()
         overview = {
             "streams": [vars(tally) for tally in self.tallies],
-            "metadata": self._metadata,
+            "metadata": self.metadata,
             "events": [astuple(event) for event in self._events],
             "event_count": self._event_count,
         }

@@ -1,6 +1,7 @@
 """Splits a session into attempts: the stretches under one run of the policy."""
 
 from dataclasses import dataclass
+from itertools import pairwise
 
 import numpy as np
 
@@ -105,4 +106,4 @@ def _after_pause(time: np.ndarray) -> np.ndarray:
 def _runs(begins: np.ndarray) -> list[tuple[int, int]]:
     """The first and last index of each run of more than one sample."""
     edges = np.r_[np.flatnonzero(begins), len(begins)]
-    return [(first, stop - 1) for first, stop in zip(edges, edges[1:], strict=False) if stop - first > 1]
+    return [(first, stop - 1) for first, stop in pairwise(edges) if stop - first > 1]

@@ -11,7 +11,7 @@ from typing import Iterator, Sequence
 import numpy as np
 
 from recorder import limits
-from recorder.errors import InputError
+from recorder.errors import InputError, NotTaken
 
 _BLOCK_ROWS = 20_000
 
@@ -24,7 +24,7 @@ class ArrayTable:
         arrays = self._load()
         lengths = Counter(len(array) for array in arrays.values() if array.ndim and len(array))
         if not lengths:
-            raise InputError(f"{path} holds no array of numbers.")
+            raise NotTaken("It holds no array of numbers.")
         self._rows = max(lengths, key=lambda length: length * lengths[length])
         self.columns: list[str] = []
         self._values: list[np.ndarray] = []

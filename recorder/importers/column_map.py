@@ -16,6 +16,7 @@ from recorder.errors import InputError
 from recorder.session import CHANNELS
 
 FORMAT_VERSION = 1
+AS_ROBOT = "as_robot"
 TIME = {"s": 1.0, "ms": 1e-3, "us": 1e-6, "ns": 1e-9}
 ANGLE = {"rad": 1.0, "deg": math.pi / 180}
 TURN_RATE = {"rad/s": 1.0, "deg/s": math.pi / 180, "rpm": math.pi / 30}
@@ -137,7 +138,7 @@ def _table(entries: Any) -> TableMap:
         raise InputError(f"a table needs at least one of {', '.join(SIGNALS)}.")
     orders = {}
     for key, users in (("joint_order", {"joints", "targets"}), ("foot_order", {"foot_force"})):
-        if users & channels.keys():
+        if users & channels.keys() and table.get(key) != AS_ROBOT:
             orders[key] = _names(table.get(key), key)
     return TableMap(
         _time(table.get("time")), channels, shifts, clock=table.get("clock") and str(table["clock"]), **orders

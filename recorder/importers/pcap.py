@@ -20,7 +20,7 @@ CLASSIC = {
 }
 NEXT_GENERATION = b"\x0a\x0d\x0d\x0a"
 _LINKS = {1: (12, 14), 113: (14, 16), 276: (0, 20), 0: (None, 4), 101: (None, 0), 228: (None, 0)}
-"""Ethernet, `tcpdump -i any` old and new, BSD loopback and raw IP: where the protocol number lies and where IP starts."""
+"""Ethernet, `tcpdump -i any` old and new, BSD loopback and raw IP: the offsets of the protocol and of IP."""
 _LARGEST_RECORD = 1 << 24
 _BATCH = 20_000
 

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import re
+import sqlite3
 from contextlib import closing
 from pathlib import Path
 from typing import Iterator, NamedTuple, Sequence
@@ -82,12 +83,17 @@ def _within(path: Path) -> Iterator[Source]:
             yield Source(entry, "folder" if entry.name == "truth" else kind_of(entry), False)
 
 
-def _has_realsense_topics(path: Path) -> bool:
-    import sqlite3
+def open_database(path: Path) -> sqlite3.Connection:
+    """For reading. A recorder that was killed leaves its newest messages in a write-ahead log."""
+    mode = "mode=ro" if path.with_name(path.name + "-wal").exists() else "immutable=1"
+    database = sqlite3.connect(f"{path.resolve().as_uri()}?{mode}", uri=True)
+    database.execute("pragma writable_schema = on")  # or SQLite refuses a file that was cut short
+    return database
 
+
+def _has_realsense_topics(path: Path) -> bool:
     try:
-        with closing(sqlite3.connect(f"{path.resolve().as_uri()}?immutable=1", uri=True)) as database:
-            database.execute("pragma writable_schema = on")  # or SQLite refuses a file that was cut short
+        with closing(open_database(path)) as database:
             return bool(database.execute("select 1 from topics where name like '/device_0/%'").fetchone())
     except (sqlite3.Error, UnicodeError) as error:
         raise InputError(f"{path} is not a readable ROS 2 or RealSense recording: {error}.") from error

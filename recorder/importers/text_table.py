@@ -12,7 +12,7 @@ from typing import Iterator, Sequence, TextIO
 import numpy as np
 
 from recorder import limits
-from recorder.errors import InputError
+from recorder.errors import InputError, NotTaken
 
 _HEAD_LINES, _LONGEST_LINE, _BLOCK_CELLS = 200, 1 << 20, 1_000_000
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
@@ -31,14 +31,15 @@ class TextTable:
         self._separator = max((",", ";", "\t", "|", None), key=lambda separator: _numbers_in(head[-20:], separator))
         rows = [_split(line, self._separator) for line in head]
         counts = [sum(bool(_NUMBER.fullmatch(cell)) for cell in row) for row in rows]
-        if max(counts, default=0) < 2:
-            raise InputError(f"{path} holds no table of numbers.")
-        widest = len(rows[counts.index(max(counts))])
-        self._first = next(
+        widest = len(rows[counts.index(max(counts))]) if rows else 0
+        samples = [
             index
             for index, (row, count) in enumerate(zip(rows, counts))
-            if len(row) >= widest - 1 and count >= min(max(counts), max(2, sum(map(bool, row)) / 3))
-        )
+            if len(row) >= widest - 1 and count >= max(2, sum(map(bool, row)) / 3)
+        ]
+        if not samples or len(samples) < sum(map(any, rows[samples[0] :])) / 2:
+            raise NotTaken("It holds no table of numbers.")
+        self._first = samples[0]
         self.columns = self._header(rows[: self._first], rows[self._first])
         if len(self.columns) > limits.TABLE_COLUMNS:
             raise InputError(f"{path} has {len(self.columns)} columns. The limit is {limits.TABLE_COLUMNS}.")
@@ -62,7 +63,7 @@ class TextTable:
     def _lines(self, file: TextIO) -> Iterator[str]:
         while line := file.readline(_LONGEST_LINE):
             if len(line) == _LONGEST_LINE:
-                raise InputError(f"{self.path} has a line of more than {_LONGEST_LINE} characters.")
+                raise InputError(f"{self.path} has a line of more than {_LONGEST_LINE} characters, the limit.")
             yield line
 
     def _header(self, above: list[list[str]], first: list[str]) -> list[str]:

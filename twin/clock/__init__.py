@@ -65,18 +65,24 @@ def _on_host(time: np.ndarray, stamps: dict[str, np.ndarray]) -> np.ndarray:
         return time
     delay, domain = arrival - time, np.nan_to_num(stamps.get("domain", np.ones(len(time))), nan=1)
     jumps = ticks.lasting_jumps(delay, ticks.samples_in(2, time))[0]
-    breaks = np.r_[jumps, np.flatnonzero((np.diff(domain) != 0) | (np.diff(time) < 0) | (np.abs(np.diff(delay)) > 5))]
+    breaks = np.r_[
+        jumps, np.flatnonzero((np.diff(domain) != 0) | (np.diff(time) < -0.1) | (np.abs(np.diff(delay)) > 5))
+    ]
     parts = [slice(*edges) for edges in pairwise(np.unique(np.r_[0, breaks + 1, len(time)]))]
-    on_host = [part for part in parts if domain[part.start] and -0.05 < delay[part].min() < _SAME_CLOCK_WITHIN_S]
-    usual = delay[on_host[0]].min() if on_host else 0.0
+    usual = next(
+        (delay[part][:500].min() for part in parts if domain[part.start] and _is_latency(delay[part][:500].min())), 0.0
+    )
+    fitted = [ticks.smoothed(arrival[part], time[part]) - usual for part in parts]
     return np.concatenate(
         [
-            time[part]
-            if part in on_host and abs(delay[part].min() - usual) < ticks.SMALLEST_STEP_S
-            else ticks.smoothed(arrival[part], time[part]) - usual
-            for part in parts
+            time[part] if np.abs(own - time[part]).max() < ticks.SMALLEST_STEP_S else own
+            for part, own in zip(parts, fitted, strict=True)
         ]
     )
+
+
+def _is_latency(delay: float) -> bool:
+    return -0.05 < delay < _SAME_CLOCK_WITHIN_S
 
 
 def _without_steps(

@@ -1,0 +1,156 @@
+"""Receives the messages of the policy tap."""
+
+from __future__ import annotations
+
+import math
+import re
+import socket
+import struct
+import threading
+from contextlib import suppress
+from typing import BinaryIO, Callable, Iterator
+
+import numpy as np
+
+from recorder import limits
+from recorder.capture.inbox import Inbox
+from recorder.errors import InputError
+from recorder.pietwin_tap import CLAIM_CAMERA, FIELD, FRAME, HEADER, MAGIC, STEP, TYPES
+from recorder.session import Channel, Intrinsics
+from recorder.storage.layout import Camera
+from recorder.writer import Frame
+
+_FIELDS = 64
+_SOURCES = {STEP: "policy", FRAME: "depth"}
+
+
+def tap_socket(name: str) -> socket.socket:
+    """In Linux's abstract namespace, so that a controller reaches a recorder that runs under sudo."""
+    server = socket.socket(socket.AF_UNIX, socket.SOCK_STREAM)
+    try:
+        server.bind("\0" + name)
+    except OSError as error:
+        server.close()
+        raise InputError(
+            "Another recorder is running on this computer. Stop it, or give this one a --tap NAME."
+        ) from error
+    server.listen()
+    server.settimeout(0.1)
+    return server
+
+
+def serve(server: socket.socket, inbox: Inbox, free_camera: Callable[[], None], stop: threading.Event) -> None:
+    while not stop.is_set():
+        with suppress(OSError):
+            link = server.accept()[0]
+            threading.Thread(target=_receive, args=(link, inbox, free_camera, stop), daemon=True).start()
+
+
+def _receive(link: socket.socket, inbox: Inbox, free_camera: Callable[[], None], stop: threading.Event) -> None:
+    expected: dict[int, int] = {}
+    told = ""
+    with link, link.makefile("rb") as file:
+        try:
+            for kind, count, monotonic, fields in messages(file):
+                if kind == CLAIM_CAMERA or (kind == FRAME and FRAME not in expected):
+                    free_camera()
+                if kind == CLAIM_CAMERA or stop.is_set():
+                    return
+                missed = (count - expected.get(kind, count)) % 2**32
+                inbox.dropped[_SOURCES[kind]] += missed if missed < 2**31 else 0
+                expected[kind] = count + 1
+                problem = fields.pop("problem", np.empty(0)).astype(np.uint8).tobytes().decode(errors="replace")
+                if problem and problem.split(":")[0] != told:
+                    told = problem.split(":")[0]
+                    inbox.add_event("tap_problem", f"The tap could not log {problem}")
+                _deliver(kind, inbox.clock.from_monotonic(monotonic), fields, inbox)
+        except (InputError, OSError) as error:
+            inbox.add_event("tap_problem", f"A tap's connection was closed. {error}")
+
+
+def _deliver(kind: int, time: float, fields: dict[str, np.ndarray], inbox: Inbox) -> None:
+    if not 0 < time < inbox.clock.now() + 1:
+        raise InputError("Its messages are not stamped with CLOCK_MONOTONIC in seconds.")
+    if time < inbox.clock.started:  # queued while there was no recorder
+        return
+    if kind == FRAME:
+        inbox.add_frame(_frame(time, fields))
+    elif all(values.size <= limits.SIGNAL_WIDTH for values in fields.values()):
+        inbox.steps.append((time, fields))
+    else:
+        raise InputError(f"A signal has more than {limits.SIGNAL_WIDTH} numbers, the limit.")
+
+
+def messages(file: BinaryIO) -> Iterator[tuple[int, int, float, dict[str, np.ndarray]]]:
+    """Ends quietly where the controller died in the middle of one."""
+    while len(head := file.read(HEADER.size)) == HEADER.size:
+        magic, kind, count, size, monotonic = HEADER.unpack(head)
+        if magic != MAGIC or kind not in (STEP, FRAME, CLAIM_CAMERA) or size > limits.MESSAGE_BYTES:
+            raise InputError("A message has a wrong header, or one of a newer tap.")
+        if len(body := file.read(size)) < size:
+            return
+        yield kind, count, monotonic, _fields(body)
+
+
+def _fields(body: bytes) -> dict[str, np.ndarray]:
+    fields: dict[str, np.ndarray] = {}
+    at = 0
+    try:
+        while at < len(body):
+            name, code, *sizes = FIELD.unpack_from(body, at)
+            name, shape = name.split(b"\0")[0].decode().lower(), [size for size in sizes if size]
+            if not re.fullmatch(r"(?!header$)[a-z][a-z0-9_]*", name) or len(fields) == _FIELDS:
+                raise ValueError(f"{name!r} is not a plain name, or is one too many")
+            fields[name] = np.frombuffer(body, TYPES[code], math.prod(shape), at + FIELD.size).reshape(shape)
+            at += FIELD.size + fields[name].nbytes
+    except (struct.error, ValueError, KeyError, OverflowError) as error:
+        raise InputError(f"A message's fields are malformed: {error}.") from error
+    return fields
+
+
+def _frame(arrival: float, fields: dict[str, np.ndarray]) -> Frame:
+    try:
+        height, width = fields["pixels"].shape
+        fx, fy, cx, cy = map(float, fields["intrinsics"])
+        scale, time = (
+            float(f"{float(fields.get('metres_per_count', 0.001)):.7g}"),
+            float(fields.get("timestamp", arrival)),
+        )
+        number = int(fields["number"])
+        if not (min(fx, fy, scale) > 0 and math.isfinite(fx + fy + cx + cy + scale) and abs(number) < 2**63):
+            raise ValueError
+    except (KeyError, TypeError, ValueError, OverflowError):
+        raise InputError("A frame needs `pixels` in rows and columns, its `number` and four `intrinsics`.") from None
+    limits.check_image(width, height)
+    camera = Camera(Intrinsics(width, height, fx, fy, cx, cy), scale)
+    return Frame(camera, time if abs(time) < limits.TIME_S else arrival, number, fields["pixels"], {"arrival": arrival})
+
+
+class Steps:
+    """Turns the steps' messages into channels. A signal that a step leaves out keeps its last value."""
+
+    def __init__(self) -> None:
+        self._held: dict[str, np.ndarray] = {}
+        self._prepared = np.empty(0)
+
+    def channels(self, steps: list[tuple[float, dict[str, np.ndarray]]]) -> Iterator[tuple[str, Channel]]:
+        for _, fields in steps:
+            self._held.update({name: values for name, values in fields.items() if name not in self._held})
+        groups: dict[tuple[object, ...], list[tuple[float, dict[str, np.ndarray]]]] = {}
+        for time, fields in steps:
+            self._held.update({"reset": np.array(0), **fields})
+            signals = {name: values.ravel() if values.ndim else values for name, values in self._held.items()}
+            signals["reset"] = np.array(signals["reset"].any())
+            signals.pop("prepared_depth", None)
+            rows = [("policy", signals)]
+            prepared = fields.get("prepared_depth", self._prepared)
+            if prepared.shape != self._prepared.shape or prepared.tobytes() != self._prepared.tobytes():
+                self._prepared = prepared
+                rows.append(
+                    ("policy_depth", {"prepared": prepared, "depth_frame": signals.get("depth_frame", np.array(-1))})
+                )
+            for name, row in rows:
+                groups.setdefault((name, *((key, values.shape) for key, values in row.items())), []).append((time, row))
+        for key, group in groups.items():
+            signals = {name: np.array([row[name] for _, row in group]) for name in group[0][1]}
+            yield str(key[0]), Channel(np.array([time for time, _ in group]), signals)

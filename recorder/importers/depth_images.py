@@ -1,0 +1,93 @@
+"""Folders of 16-bit depth PNGs, each named after its time."""
+
+from __future__ import annotations
+
+import json
+import re
+from pathlib import Path
+from typing import BinaryIO
+
+import numpy as np
+
+from recorder import limits
+from recorder.errors import InputError
+from recorder.importers.intake import UNIX_TIME_FROM_S, Intake
+from recorder.importers.sources import is_depth_png
+from recorder.session import Intrinsics
+from recorder.storage.layout import Camera
+from recorder.writer import Frame
+
+_LENS = ("fx", "fy", "cx", "cy")
+
+
+def import_images(path: Path, intake: Intake) -> None:
+    files = [file for file in path.iterdir() if is_depth_png(file)] if path.is_dir() else [path]
+    if "metres_per_count" not in intake.map.depth:
+        intake.note(
+            "Depth is taken to be in millimetres. For another unit, set `depth: {metres_per_count: }` in a map."
+        )
+    scale, camera = intake.map.depth.get("metres_per_count", 0.001), None
+    for number, (time, file) in enumerate(sorted((_time_of(file, intake), file) for file in files)):
+        try:
+            with file.open("rb") as source:
+                pixels = read_png(source)
+        except InputError as error:
+            intake.note(f"Left out: {file.name}. {error}")
+            continue
+        camera = camera or camera_from_map(intake, pixels, scale) or Camera(_lens_beside(file, pixels, intake), scale)
+        intake.add_frame(Frame(camera, time, number, pixels, {}))
+
+
+def read_png(file: BinaryIO) -> np.ndarray:
+    from PIL import Image, PngImagePlugin
+
+    try:
+        image = PngImagePlugin.PngImageFile(file)
+        limits.check_image(*image.size)
+        if not image.mode.startswith("I"):
+            raise InputError("It is not a 16-bit image of one channel.")
+        return np.asarray(image).astype(np.uint16)
+    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        raise InputError(f"It is not a whole PNG image: {error}.") from error
+
+
+def camera_from_map(intake: Intake, pixels: np.ndarray, metres_per_count: float) -> Camera | None:
+    if not set(_LENS) <= set(intake.map.depth):
+        return None
+    height, width = pixels.shape
+    return Camera(Intrinsics(width, height, *(intake.map.depth[key] for key in _LENS)), metres_per_count)
+
+
+def _time_of(file: Path, intake: Intake) -> float:
+    """The last number in the name. A date since 2001 shows its own unit by its size."""
+    numbers = re.findall(r"\d+(?:\.\d+)?", file.stem)
+    if numbers and "seconds_per_count" in intake.map.depth:
+        return float(numbers[-1]) * intake.map.depth["seconds_per_count"]
+    for per_second in (1, 1e3, 1e6, 1e9) if numbers else ():
+        if UNIX_TIME_FROM_S < float(numbers[-1]) / per_second < limits.TIME_S:
+            return float(numbers[-1]) / per_second
+    raise InputError(
+        f"{file}: the name does not end in a Unix time. If it ends in another number, "
+        "say in a map how many seconds that counts: `depth: {seconds_per_count: 0.0333}`."
+    )
+
+
+def _lens_beside(file: Path, pixels: np.ndarray, intake: Intake) -> Intrinsics:
+    """From Open3D's camera file, whose matrix is stored by columns."""
+    found = {}
+    for path in [*file.parent.glob("*.json"), *file.resolve().parent.parent.glob("*.json")]:
+        try:
+            entries = json.loads(path.read_bytes()) if path.stat().st_size < limits.YAML_BYTES else {}
+            fx, _, _, _, fy, _, cx, cy, _ = map(float, entries["intrinsic_matrix"])
+            if (entries["height"], entries["width"]) == pixels.shape and min(fx, fy, cx, cy) > 0:
+                found[Intrinsics(*pixels.shape[::-1], fx, fy, cx, cy)] = path
+        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+            continue
+    if len(found) != 1:
+        raise InputError(
+            f"{file.parent} has {'several camera files' if found else 'no camera file'} for its depth images. "
+            "Give the intrinsics in a map: `depth: {fx: , fy: , cx: , cy: }`."
+        )
+    lens, path = found.popitem()
+    intake.note(f"The intrinsics are those of {path.name}.")
+    return lens
