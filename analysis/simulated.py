@@ -127,7 +127,10 @@ class _Run:
 
     def set_gains(self, kp: np.ndarray, kd: np.ndarray) -> None:
         self.kp, self.kd = kp, kd
-        self.simulator.configure(self.parameters, kp, kd)
+        # The integrator applies kd to the speed at a step's end, which acts as this much more armature.
+        p = self.parameters
+        armature = np.maximum(p["armature_kgm2"] - DT * kd * p["kd_factor"] * p["motor_strength"], 0)
+        self.simulator.configure(p | {"armature_kgm2": armature}, kp, kd)
 
     def log_step(self, channel: str, **signals: np.ndarray | float) -> None:
         signals["time"] = self.tick * DT + _INFERENCE_S

@@ -23,6 +23,7 @@ from twin.ranges import Ranges, sample
 from twin.replay.closed_loop import Outcome
 from twin.robot import Robot, robot_of
 from twin.simulators.choice import backend
+from twin.simulators.interface import Backend
 from twin.terrain.maps import Terrain
 
 _MEMBERS = 16
@@ -76,8 +77,12 @@ def what_if(
     policy: str | Path | None = None,
     ranges: Ranges | None = None,
     allow_torchscript: bool = False,
+    simulators: Backend | None = None,
 ) -> WhatIf:
-    """Try the obstacle that is nearest to `time` again; without one, the next few seconds."""
+    """Try the obstacle that is nearest to `time` again; without one, the next few seconds.
+
+    The twins run in the simulator that made the results, unless `simulators` names another.
+    """
     measured, summary = results.table("measured"), results.summary
     if measured is None or not (results.folder / "terrain.npz").exists():
         raise InputError(f"{results.folder} holds no measured motion and terrain for a twin to run on.")
@@ -97,7 +102,9 @@ def what_if(
         )
     run = replay_logged(loaded, robot, session, _around(attempt, obstacle))
     terrain = Terrain.load(results.folder / "terrain.npz")
-    twins = Twins(robot, loaded, motion, terrain, {attempt.index: run}, backend(summary.sim), summary.seed)
+    twins = Twins(
+        robot, loaded, motion, terrain, {attempt.index: run}, simulators or backend(summary.sim), summary.seed
+    )
     robots = Robots(results.nominal, results.trained_ranges or {}, results.fitted, results.estimates)
     tried = try_again(twins, robots, obstacle, values, ranges)
     return tried if summary.obstacles else replace(tried, obstacle=None)

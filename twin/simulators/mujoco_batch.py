@@ -37,7 +37,8 @@ def build_spec(robot: Robot, scene: Scene, dt: float, fixed_base: bool = False, 
         box.contype, box.conaffinity = 1, 0
     for name in robot.joints:
         joint = spec.joint(name)
-        joint.actfrclimited, joint.solref_limit = False, [max(2 * dt, 0.005), 1]
+        # MuJoCo's default softness would turn dry friction round 10 ms before the joint turns.
+        joint.actfrclimited, joint.solref_limit, joint.solref_friction = False, [max(2 * dt, 0.005), 1], [2 * dt, 1]
         drive = spec.add_actuator(name=name, target=name, trntype=mujoco.mjtTrn.mjTRN_JOINT)
         drive.set_to_dcmotor([1, 1], 1, saturation=[1, 0, 0], controller=[1, 0, 1, 0, 0, 1], ctrlspec=1)
     body, geom = mujoco.mjtObj.mjOBJ_BODY, mujoco.mjtObj.mjOBJ_GEOM
