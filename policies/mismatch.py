@@ -7,7 +7,7 @@ from typing import Literal
 import numpy as np
 
 Kind = Literal["frozen", "scale", "sign", "offset", "order", "alternative", "unexplained"]
-_KEPT_SHARE = 0.95
+_KEPT_SHARE, _RUNAWAY = 0.95, 100
 _EXPLAINED = 0.3
 """The share of the difference that a mistake may leave."""
 _UNITS = {
@@ -40,8 +40,9 @@ class Mismatch:
         groups: dict[str, list[str]] = {}
         for column in self.columns:
             groups.setdefault(self._detail(column, names, unit), []).append(names[column])
-        whole = len(names) > 1 and len(self.columns) == len(names) and len(groups) == 1
-        return [f"{'each' if whole else ', '.join(members)} {text}" for text, members in groups.items()]
+        if self.alternative or [len(members) for members in groups.values()] == [len(names)]:
+            return [f"it {next(iter(groups))}"]
+        return [f"{'each of ' * (len(members) > 1)}{', '.join(members)} {text}" for text, members in groups.items()]
 
     def _detail(self, column: int, names: Sequence[str], unit: str) -> str:
         slope, offset = self.slope[column], self.offset[column]
@@ -72,7 +73,9 @@ def explain(
     found: np.ndarray, expected: np.ndarray, noise: float, alternatives: dict[str, np.ndarray] | None = None
 ) -> Mismatch:
     """Both are [rows, columns]. `noise` is a difference too small to matter; `alternatives` are other suspects."""
-    found, expected = found.astype(float), expected.astype(float)
+    # A network that feeds on its own output can run away, and those rows would outweigh all others.
+    rows = np.argsort(abs(expected).max(1), kind="stable")[: max((abs(expected).max(1) < _RUNAWAY).sum(), 10)]
+    found, expected = found[rows].astype(float), expected[rows].astype(float)
     same, ones, zeros = np.arange(found.shape[1]), np.ones(found.shape[1]), np.zeros(found.shape[1])
     errors = np.array([rms((found - expected)[:, [column]]) for column in same])
     differs = errors >= max(min(noise / 2, errors.max()), 0.03 * errors.max())
@@ -90,7 +93,9 @@ def explain(
         ("scale", _line(found, expected, differs, with_offset=True, reorder=False)),
         ("order", _line(found, expected, differs, with_offset=True, reorder=True)),
     ]
-    suspects += [("alternative", values, (same, ones, zeros, name)) for name, values in (alternatives or {}).items()]
+    suspects += [
+        ("alternative", values[rows], (same, ones, zeros, name)) for name, values in (alternatives or {}).items()
+    ]
     suspects += [(kind, expected[:, line[0]] * line[1] + line[2], line) for kind, line in lines]
     left = np.array([rms(found - values) for _, values, _ in suspects])
     kind, _, line = suspects[int(np.argmax(left <= 1.5 * left.min() + 0.02 * min(noise, error)))]

@@ -63,7 +63,8 @@ def _attempt_checks(
     if session.has("policy") or (run and run.drove):
         yield loop.check_timing(session, policy.period_s, steps, unbroken)
     yield loop.check_gains(session, builder, steps)
-    yield camera.check_intake(session, policy, steps)
+    intake = _gathered([camera.check_intake(session, policy, steps)])
+    yield intake
     if logged is not None:
         yield wiring.ObservationCheck(session, builder, steps, logged, last_action).findings()
     elif steps.observation is not None:
@@ -76,6 +77,7 @@ def _attempt_checks(
     diagnosed = any((code, "fault") in told for code in NetworkCheck.CODES)
     if np.isfinite(run.observation).all() and np.isfinite(action).all() and not diagnosed:
         sure = np.append(True, unbroken) & (logged is not None) & (run.intake.recorded if run.intake else True)
+        sure &= not any(finding.code in {"depth_rate", "depth_unmatched"} for finding in intake)
         yield NetworkCheck(session, run, action, sure, attempt.memory_known).findings()
 
 
@@ -102,9 +104,17 @@ def _other_width(policy: Policy, steps: Steps) -> Finding:
 
 
 def _gathered(checks: Iterable[Iterable[Finding]]) -> list[Finding]:
+    """One mistake may show in several places, as a joint order does. It makes one finding."""
     findings: list[Finding] = []
     with suppress(MissingChannel):
         for check in checks:
             with suppress(MissingChannel):
                 findings.extend(check)
-    return findings
+    merged: dict[tuple[str, str], Finding] = {}
+    for finding in findings:
+        first = merged.setdefault((finding.code, finding.severity), finding)
+        if first is not finding:
+            merged[finding.code, finding.severity] = first.model_copy(
+                update={"message": f"{first.message} {finding.message}"}
+            )
+    return list(merged.values())

@@ -12,7 +12,7 @@ from policies.steps import Steps, logged_intake
 from recorder.session import Session
 from twin.robot import Robot
 
-_LOOK_EVERY_S = 0.5
+_LOOK_EVERY_S = 0.25
 _FROZEN_S = 0.4
 _USUAL_OLDEST_S, _STALE_MARGIN_S = 0.15, 0.06
 
@@ -36,7 +36,7 @@ def check_frames(session: Session, robot: Robot) -> Iterator[Finding]:
             message = f"The camera repeats one image, pixel for pixel, {when(session, start, end)} while the legs move."
             fix = "Check the camera's USB link and driver, and stop the policy when frames stop changing."
             yield Finding(code="depth_frozen", severity="fault", message=message, fix=fix, time=start)
-    if empty.stop - empty.start > 4:
+    if empty.stop - empty.start > 8:
         start, end = time[empty.start], time[empty.stop - 1]
         message = f"The depth images hold next to no data {when(session, start, end)}."
         fix = "Check that nothing covers the camera, and that it is not blinded by the sun."

@@ -62,14 +62,20 @@ class Drives:
     def fit(self) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
         """Per joint: the factors on the two terms, the torque that they ask for, and the typical error."""
         terms, torque = self.terms().astype(float), self.feedback
-        weights = np.ones_like(torque)
-        for _ in range(3):
+        most = abs(torque).max(0)
+        usable = (abs(torque) < 0.9 * most) & (abs(self.joints["position"] - self.command["position"]) < 2)
+        weights = 1.0 * usable
+        for _ in range(4):
             weighted = (terms * weights[..., None]).transpose(1, 2, 0)
             normal = weighted @ terms.transpose(1, 0, 2) + 1e-9 * np.eye(2)
-            factors = np.linalg.solve(normal, weighted @ torque.T[..., None])[..., 0]
+            factors = (np.linalg.pinv(normal) @ weighted @ torque.T[..., None])[..., 0]
             asked = (terms * factors).sum(-1)
-            weights = 1 / np.maximum(abs(torque - asked), 0.3) ** 2
-        return factors, asked, abs(torque - asked).mean(0)
+            weights = usable / np.maximum(abs(torque - asked), 0.3) ** 2
+        return factors, asked, abs(torque - asked.clip(-most, most)).mean(0)
+
+    def unhurried(self, robot: Robot) -> np.ndarray:
+        """Where a motor turns slowly enough to have torque to spare."""
+        return abs(self.joints["velocity"]) < 0.5 * robot.speed_limit
 
 
 def check_drives(session: Session, robot: Robot) -> Iterator[Finding]:
@@ -87,7 +93,7 @@ def _windows(values: np.ndarray) -> np.ndarray:
 
 
 def _lasting(session: Session, robot: Robot, drives: Drives, bad: np.ndarray, least_s: float) -> tuple | None:
-    """For [windows, 12]: the joints that are bad for long enough, their windows, their names with when, and the time."""
+    """For [windows, 12]: the bad windows of joints that stay bad, those joints and when in words, and the time."""
     time = _windows(drives.joints.time)
     runs = {joint: longest(bad[:, joint]) for joint in np.flatnonzero(bad.any(0))}
     runs = {joint: run for joint, run in runs.items() if np.ptp(time[run]) >= least_s}
@@ -124,7 +130,8 @@ def _limp(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
     given = _windows(drives.feedback)
     share = (asked * given).sum(1) / ((asked**2).sum(1) + 1e-9)
     weak = (abs(asked).mean(1) > 0.08 * robot.torque_limit) & (share < 0.2)
-    weak &= abs(given).mean(1) < 0.4 * abs(asked).mean(1)
+    weak &= (abs(given).mean(1) < 0.4 * abs(asked).mean(1)) & (_windows(drives.unhurried(robot)).mean(1) > 0.8)
+    weak &= np.median(given * np.sign(asked), 1) < 0.06 * robot.torque_limit
     if found := _lasting(session, robot, drives, weak, 0.4):
         bad, where, start = found
         message = (
@@ -164,8 +171,9 @@ def _still(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
 
 def _disturbed(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
     """Limits only ever take torque away, so torque beyond or against the PD law has another source."""
-    asked, given = drives.fit()[1], drives.feedback
-    extra = abs(given - given.clip(np.minimum(asked, 0), np.maximum(asked, 0)))
+    asked, commanded, given = drives.fit()[1], drives.terms().sum(-1), drives.feedback
+    low, high = np.minimum(asked, commanded).clip(max=0), np.maximum(asked, commanded).clip(min=0)
+    extra = abs(given - given.clip(low, high)) * drives.unhurried(robot)
     extra = np.quantile(_windows(extra), 0.7, axis=1)
     large = extra > 0.05 * robot.torque_limit + 0.3 * abs(_windows(asked)).mean(1)
     if found := _lasting(session, robot, drives, large & (large.sum(1, keepdims=True) >= 3), 0.9):

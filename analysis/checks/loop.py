@@ -34,15 +34,15 @@ def check_timing(session: Session, period_s: float, steps: Steps, unbroken: np.n
         yield Finding(
             code="loop_jitter",
             severity="fault" if uneven.mean() > 0.1 and uneven.sum() > 5 else "warning",
-            message=f"{uneven.mean():.1%} of the policy's steps come over {400 * period_s:.0f} ms early or late {during}. "
-            f"The longest takes {1000 * gaps.max():.0f} ms, {when(session, time[gaps.argmax()])}.",
+            message=f"{uneven.mean():.1%} of the policy's steps come over {400 * period_s:.0f} ms early or late "
+            f"{during}. The longest takes {1000 * gaps.max():.0f} ms, {when(session, time[gaps.argmax()])}.",
             fix="Move logging and image work off the control thread, and give that thread real-time priority.",
             time=time[gaps.argmax()],
         )
 
 
 def check_gains(session: Session, builder: ObservationBuilder, steps: Steps) -> Iterator[Finding]:
-    """The commanded gains if the session has them; otherwise those that the torque shows, which only gross errors move."""
+    """Without the commanded gains, the torque shows them, but a drive's own error may look like a small mistake."""
     targets, problems = session.need("targets", "position"), []
     commanded = "kp" in targets and "kd" in targets
     if commanded:

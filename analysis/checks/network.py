@@ -69,7 +69,7 @@ class NetworkCheck:
                 slight = slight or finding
             if tried >= 10:
                 break
-        if slight:
+        if slight and self.from_start:
             yield slight
 
     def _rerun(self, run: LoggedRun, rows: slice, warm_up: int = _WARM_UP, forget: bool = False) -> np.ndarray:
