@@ -118,7 +118,8 @@ def _slope_places(floors: int) -> np.ndarray:
 def find_floors(footholds: Footholds, centre: np.ndarray, scatter: float) -> Floors:
     """Grows planes from the flattest runs of footholds, forwards and backwards in time."""
     points, tolerance = centre[footholds.knot, footholds.leg], max(_FLAT_M, scatter * _YIELDING_S)
-    member, origins, planes = np.full(len(points), -1), [], []
+    member, origins = np.full(len(points), -1), []
+    planes: list[np.ndarray] = []
     runs = np.arange(len(points) - _SEED + 1)[:, None] + np.arange(_SEED)
     worst = np.abs(_fit(points[runs])[2]).max(1, initial=0)
     for seed in np.argsort(worst, kind="stable")[: np.sum(worst < tolerance)]:

@@ -4,7 +4,6 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
-from scipy.integrate import cumulative_trapezoid
 from scipy.ndimage import uniform_filter1d
 from scipy.spatial.transform import Rotation
 
@@ -40,7 +39,9 @@ class Steps(NamedTuple):
 
 
 def integral(values: np.ndarray, time: np.ndarray) -> np.ndarray:
-    return cumulative_trapezoid(values, time, axis=0, initial=0)
+    """The running integral of [n, m] values, by trapezoids."""
+    areas = np.diff(time)[:, None] * (values[1:] + values[:-1]) / 2
+    return np.vstack([np.zeros(values.shape[1]), np.cumsum(areas, axis=0)])
 
 
 class Inertial:
@@ -61,7 +62,7 @@ class Inertial:
         else:
             turns = Rotation.from_matrix(drifting_from_base[:-1].swapaxes(1, 2) @ drifting_from_base[1:]).as_rotvec()
             self.gyro = np.gradient(np.vstack([np.zeros(3), np.cumsum(turns, 0)]), time, axis=0)
-        self._quat = Rotation.from_matrix(drifting_from_base, assume_valid=True).as_quat()
+        self._quat = Rotation.from_matrix(drifting_from_base).as_quat()
         if self.has_accel:
             accel, noise = imu["accel"] @ base_from_imu.T, ACCEL_NOISE
         elif pushed is None:

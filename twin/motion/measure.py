@@ -11,10 +11,10 @@ from twin import frames
 from twin.motion import calibration, contact
 from twin.motion import unknowns as u
 from twin.motion.joining import Assembly
-from twin.motion.mocap import with_mocap
 from twin.motion.readings import around, joint_velocity, read
 from twin.motion.rotations import UP, upright
 from twin.motion.sampling import sample
+from twin.motion.screening import screened
 from twin.motion.smoother import smooth
 from twin.motion.timeline import output_times, stretches, windows
 from twin.motion.trajectory import Motion
@@ -30,9 +30,8 @@ def measure_motion(session: Session, robot: Robot) -> Motion:
     joints = session.need("joints", "position")
     if session.metadata.get("base") == "fixed":
         return _hanging(session, robot, joints)
-    imu = session.need("imu")
-    if not ("quat_xyzw" in imu or ("gyro" in imu and "accel" in imu)):
-        raise MissingChannel("the session has neither imu.quat_xyzw nor both imu.gyro and imu.accel")
+    imu, notes = screened(session.need("imu"))
+    session = replace(session, channels=session.channels | {"imu": imu})
     time = output_times(joints.time)
     unbroken = stretches(time, imu.time, joints.time)
     if not unbroken:
@@ -44,13 +43,26 @@ def measure_motion(session: Session, robot: Robot) -> Motion:
         for window in windows(time, stretch):
             readings = read(session, robot, time[window], thresholds)
             smoothed = smooth(readings, belief)
-            assembly.add(window, sample(readings, smoothed, around(joints, time[window]), time[window]), imu, robot)
+            part = sample(readings, smoothed, around(joints, time[window]), time[window])
+            assembly.add(window, part, imu, robot)
             belief = smoothed.constants.loosened(prior)
             fits.append((smoothed.constants, smoothed.softness))
     motion = _from_first_footholds(assembly.motion(), robot)
+    if _walks_upside_down(motion):
+        raise MissingChannel("by its imu the robot walks upside down: check the sign and axes of imu.accel")
     estimates = calibration.of_constants(fits, imu) | calibration.of_noise(session, robot, motion)
-    motion = replace(motion, calibration=estimates)
-    return with_mocap(motion, session.channels["mocap"]) if session.has("mocap", "position") else motion
+    motion = replace(motion, calibration=estimates, notes=notes)
+    if not session.has("mocap", "position"):
+        return motion
+    from twin.motion.mocap import with_mocap  # Its part of SciPy takes longer to import than a run takes to smooth.
+
+    return with_mocap(motion, session.channels["mocap"])
+
+
+def _walks_upside_down(motion: Motion) -> bool:
+    """Legs that kick on a fallen robot carry no load for long, and it was upright for some of the session."""
+    upright_share = np.mean(motion.state.world_from_base[:, 2, 2] > 0)
+    return bool(upright_share < 0.05 and motion.contact.any(1).mean() > 0.5)
 
 
 def _from_first_footholds(motion: Motion, robot: Robot) -> Motion:

@@ -33,8 +33,9 @@ def stretches(time: np.ndarray, imu_time: np.ndarray, joint_time: np.ndarray) ->
     half = (time[1] - time[0]) / 2
     broken = in_gap(time, imu_time, _IMU_BREAK_S) | in_gap(time, joint_time, _JOINT_BREAK_S)
     broken |= (time < imu_time[0] - half) | (time > imu_time[-1] + half)
-    edges = np.flatnonzero(np.diff(broken, prepend=True, append=True)).reshape(-1, 2)
-    samples = np.diff(np.searchsorted(imu_time, time[edges - [0, 1]]))[:, 0]
+    padded = np.pad(broken, 1, constant_values=True)
+    edges = np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
+    samples = np.searchsorted(imu_time, time[edges[:, 1] - 1]) - np.searchsorted(imu_time, time[edges[:, 0]])
     enough = (edges[:, 1] - edges[:, 0] >= _LEAST_SAMPLES) & (samples >= _LEAST_SAMPLES - 1)
     return [slice(start, stop) for start, stop in edges[enough]]
 

@@ -186,3 +186,43 @@ def test_a_hanging_robot_is_still(trot, robot):
 def test_too_little_is_refused(trot, robot, thinned, without, rows, message):
     with pytest.raises(MissingChannel, match=message):
         measure_motion(thinned(trot[0], without, lambda _: slice(rows)), robot)
+
+
+def with_imu(session, **changes):
+    imu = session.channels["imu"]
+    changed = {name: change(imu[name]) for name, change in changes.items()}
+    return replace(session, channels=session.channels | {"imu": Channel(imu.time, imu.signals | changed)})
+
+
+@pytest.mark.parametrize(
+    ("signal", "fault"),
+    [
+        ("gyro", np.degrees),
+        ("gyro", np.zeros_like),
+        ("gyro", lambda rows: rows * [1, -1, -1]),
+        ("accel", lambda rows: rows / 9.81),
+        ("accel", np.negative),
+        ("quat_xyzw", lambda rows: np.roll(rows, 1, axis=1)),
+    ],
+)
+def test_a_faulty_signal_is_left_out_and_named(trot, robot, velocity_error, signal, fault):
+    motion = measure_motion(with_imu(trot[0], **{signal: fault}), robot)
+    assert [note.split()[0] for note in motion.notes] == [f"imu.{signal}"]
+    assert velocity_error(motion, trot[1]) < 0.03
+
+
+def test_one_garbled_sample_does_no_harm(trot, robot, velocity_error):
+    session = with_imu(trot[0], accel=lambda rows: np.where(np.arange(len(rows))[:, None] == 3000, 1e6, rows))
+    assert velocity_error(measure_motion(session, robot), trot[1]) < 0.006
+
+
+def test_gravity_of_the_wrong_sign_with_no_attitude_to_tell_is_refused(trot, robot, thinned):
+    with pytest.raises(MissingChannel, match="upside down"):
+        measure_motion(thinned(with_imu(trot[0], accel=np.negative), ("quat_xyzw",)), robot)
+
+
+def test_legs_that_contradict_the_imu_give_no_velocity(trot, robot):
+    joints = trot[0].channels["joints"]
+    in_degrees = Channel(joints.time, joints.signals | {"position": np.degrees(joints["position"])})
+    motion = measure_motion(replace(trot[0], channels=trot[0].channels | {"joints": in_degrees}), robot)
+    assert np.isnan(motion.velocity_std).mean() > 0.9
