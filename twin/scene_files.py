@@ -20,12 +20,12 @@ _SPAWN_M = 1.5
 def write_mesh(scene: Scene, path: Path) -> None:
     vertices, triangles = scene.mesh()
     mesh = o3d.geometry.TriangleMesh(o3d.utility.Vector3dVector(vertices), o3d.utility.Vector3iVector(triangles))
-    if not o3d.io.write_triangle_mesh(str(path), mesh):
+    if not o3d.io.write_triangle_mesh(path, mesh):
         raise OSError(f"Open3D could not write {path.name}")
 
 
 def write_points(points: np.ndarray, path: Path) -> None:
-    if not o3d.io.write_point_cloud(str(path), o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points))):
+    if not o3d.io.write_point_cloud(path, o3d.geometry.PointCloud(o3d.utility.Vector3dVector(points))):
         raise OSError(f"Open3D could not write {path.name}")
 
 

@@ -26,7 +26,7 @@ def backend(name: str = "mujoco", isaac_python: Path | str | None = None) -> Bac
         return MujocoSimulator
     python = _find_python(isaac_python)
     if not _record_of_passing(python).exists():
-        failed = [str(check) for check in conformance(name, python) if not check.passed]
+        failed = [f"{check.name}: {check.margin}" for check in conformance(name, python) if not check.passed]
         if failed:
             raise InputError(
                 "\n    ".join([f"Isaac Gym under {python} failed the conformance suite, so it is not used:", *failed])

@@ -21,8 +21,9 @@ class Check:
     def passed(self) -> bool:
         return bool(self.error <= self.tolerance)
 
-    def __str__(self) -> str:
-        return f"{self.name}: off by {self.error:.2g} {self.unit} (at most {self.tolerance:g})"
+    @property
+    def margin(self) -> str:
+        return f"off by {self.error:.2g} {self.unit} (at most {self.tolerance:g})"
 
 
 _Trial = tuple[str, Callable[[Simulator], float], float, str]

@@ -192,7 +192,7 @@ def _free_knee(sim: Simulator, kp: float, kd: float, armature: float, **values: 
 def _bent(robot: Robot, pose: np.ndarray, angle: ArrayLike) -> tuple[np.ndarray, float]:
     """A target with the knee bent further, and the sign of that direction."""
     sign = np.sign(robot.stand_pose[_KNEE])
-    return pose + sign * np.outer(angle, np.arange(12) == _KNEE), sign
+    return pose + sign * np.outer(np.asarray(angle), np.arange(12) == _KNEE), sign
 
 
 def _second_order(time: np.ndarray, inertia: float, stiffness: ArrayLike, damping: ArrayLike) -> np.ndarray:
@@ -221,8 +221,8 @@ def delay(sim: Simulator) -> float:
 
 def saturation(sim: Simulator) -> float:
     """At full effort one motor gives its torque limit, and a slow one tends to its no-load speed."""
-    slow = {"no_load_speed_rads": [[np.inf], [2]], "stall_torque_factor": 1, "motor_strength": [[0.8], [1]]}
-    pose, inertia = _free_knee(sim, 1000, 0, 2.0, **slow)
+    motors = {"no_load_speed_rads": [[np.inf], [2.0]], "motor_strength": [[0.8], [1.0]]}
+    pose, inertia = _free_knee(sim, 1000, 0, 2.0, stall_torque_factor=1, **motors)
     target, sign = _bent(sim.robot, pose, 1.0)
     time, run = _hold(sim, target, 0.2)
     unhindered = sim.robot.torque_limit[_KNEE] * time[-1] / inertia

@@ -128,7 +128,9 @@ def _parts(robot: Robot, links: list[str]) -> np.ndarray:
     """[13, links] of 0 and 1: the links that make up each foot, the torso, and each leg's thigh and shank."""
     groups = [[robot.base_id], *(group for leg in robot.link_ids for group in (leg[:2], leg[2:]))]
     names = [[urdf.foot_link(leg)] for leg in range(4)]
-    names += [list(map(urdf.body_link, np.flatnonzero(np.isin(robot.model.body_weldid, group)))) for group in groups]
+    names += [
+        [urdf.body_link(body) for body, weld in enumerate(robot.model.body_weldid) if weld in one] for one in groups
+    ]
     return np.array([np.isin(links, part) for part in names], float)
 
 

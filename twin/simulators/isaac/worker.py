@@ -40,7 +40,7 @@ def sim_params(dt: float, gravity: float) -> gymapi.SimParams:
     params.dt, params.substeps, params.use_gpu_pipeline = dt, 1, False
     params.up_axis, params.gravity = gymapi.UP_AXIS_Z, gymapi.Vec3(0.0, 0.0, -gravity)
     physx = params.physx
-    physx.use_gpu, physx.num_threads = False, len(os.sched_getaffinity(0))
+    physx.use_gpu, physx.num_threads = False, min(len(os.sched_getaffinity(0)), 10)
     physx.solver_type, physx.num_position_iterations, physx.num_velocity_iterations = 1, 4, 0
     physx.contact_offset, physx.rest_offset, physx.contact_collection = 0.01, 0.0, gymapi.CC_ALL_SUBSTEPS
     physx.bounce_threshold_velocity, physx.max_depenetration_velocity = 0.5, 1.0
