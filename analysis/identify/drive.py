@@ -65,7 +65,7 @@ def delay_estimate(delay_s: float, std: float, whole: bool) -> Estimate:
     low, value, high = np.clip(delay_s + Z90 * std * np.array([[-1], [0], [1]]), 0, None)
     if whole:
         return Estimate(value, low, high)
-    note = "Counted from when each target was sent, so inference is missing: log the tick of the state that each step read."
+    note = "Counted from when each target was sent, without inference: log the tick of the state that each step read."
     return Estimate(value, low, high + _UNTIMED_INFERENCE_S, note)
 
 

@@ -6,6 +6,7 @@ down, and their balance with the base's motion gives six more.
 
 import copy
 
+import mujoco
 import numpy as np
 from scipy import ndimage
 
@@ -15,10 +16,13 @@ from twin import frames
 from twin.dynamics import Rates, inverse_dynamics
 from twin.kinematics import Legs
 from twin.motion.trajectory import Motion
+from twin.parameters import Z90, Estimate
 from twin.robot import Robot
 
-_CREEP_RADS = 0.1
+_CREEP_RADS = 0.05
 """Below this speed a joint may be stuck, and its friction anything up to the limit."""
+_OFFSET_DOUBT_RAD = 0.003
+"""Soft feet and links bend the legs by about this much, however well the encoders' offsets seem known."""
 _FINE_S = 0.004
 _SMOOTHING_S = 0.008
 _LEAST_UPRIGHT = 0.3
@@ -41,11 +45,13 @@ class Equations:
         speed, acceleration = excerpt.rate(excerpt.position), ndimage.convolve1d(excerpt.position, [1, -2, 1], axis=0)
         self.rates = Rates(*map(fine, (force, spin, excerpt.rate(spin), speed, acceleration / excerpt.dt**2)))
         self.angle = fine(excerpt.position) - calibrated(motion, "encoder_offset_rad")
-        self.direction = np.tanh(ndimage.gaussian_filter1d(speed, 0.001 / excerpt.dt, axis=0) / _CREEP_RADS)
+        offset = motion.calibration.get("encoder_offset_rad", Estimate.unknown(12, ""))
+        self.offset_std = np.hypot(np.nan_to_num((offset.high - offset.value) / Z90, nan=0.01), _OFFSET_DOUBT_RAD)
+        speed = ndimage.gaussian_filter1d(speed, 0.0015 / excerpt.dt, axis=0)
+        self.direction, self.pace = np.sign(speed), np.abs(speed) / _CREEP_RADS
         self.state = motion.at(self.time)
         up = self.state.world_from_base[:, 2]
-        legs = robot.kinematics.legs(self.angle)
-        self.soles = legs._replace(foot=legs.foot - robot.foot_radius * up[:, None])
+        self.soles = self._soles(self.angle)
         self.to_force, self._to_wrench = _foot_maps(self.soles)
         self.usable = fine.within(excerpt.usable & sampled(session.channels["imu"], excerpt.time))
         self.usable &= up[:, 2] > _LEAST_UPRIGHT
@@ -59,21 +65,31 @@ class Equations:
         """[n, 18, size], the base's first: the model's own effort, and how each doubt about it changes that."""
         robot, rates = self.robot, self.rates
 
-        def effort(rates: Rates, doubled: np.ndarray | list[int]) -> np.ndarray:
+        def effort(rates: Rates, bodies: np.ndarray | tuple = (), **factors: float) -> np.ndarray:
             model = copy.copy(robot.model)
-            model.body_mass[doubled] *= 2
-            model.body_inertia[doubled] *= 2
+            model.body_sameframe[:] = mujoco.mjtSameFrame.mjSAMEFRAME_NONE.value
+            for field, factor in factors.items():
+                getattr(model, field)[bodies] *= factor
             return np.hstack(inverse_dynamics(robot, self.angle, rates, model))[..., None]
 
-        def later(values: np.ndarray) -> np.ndarray:
-            return values + np.gradient(values, self.step, axis=0)
+        def later(name: str) -> Rates:
+            values = getattr(rates, name)
+            return rates._replace(**{name: values + np.gradient(values, self.step, axis=0)})
 
-        nominal = effort(rates, [])
-        shifted = rates._replace(
-            specific_force=later(rates.specific_force), angular_acceleration=later(rates.angular_acceleration)
-        )
-        links = np.dstack([effort(rates, bodies) for bodies in leg_bodies(robot)])
-        return {"scale": nominal, "links": links - nominal, "imu_shift": effort(shifted, []) - nominal}
+        nominal = effort(rates)
+        links = np.dstack([effort(rates, bodies, body_mass=2, body_inertia=2) for bodies in leg_bodies(robot)])
+        lower = robot.link_ids.T[1:]
+        centres = np.dstack([effort(rates, bodies, body_ipos=1.01) for bodies in lower])
+        inertias = np.dstack([effort(rates, bodies, body_inertia=2) for bodies in lower])
+        # The accelerometer and the gyro each have a filter, and so a lag, of their own.
+        shifted = np.dstack([effort(later(name)) for name in ("specific_force", "angular_acceleration")])
+        return {
+            "scale": nominal,
+            "links": links - nominal,
+            "link_centres": (centres - nominal) / 0.01,
+            "link_inertias": inertias - nominal,
+            "imu_shift": shifted - nominal,
+        }
 
     def torso_wrench(self) -> np.ndarray:
         """[n, 6, 10]: per unit of added mass, first moment and inertia, about the base's origin."""
@@ -88,9 +104,21 @@ class Equations:
             columns[:, 3:, column] = (unit @ spin_rate + np.cross(spin, unit @ spin, axis=1))[..., 0]
         return columns
 
+    def offset_wrench(self, spare_torque: np.ndarray) -> np.ndarray:
+        """[n, 6, 12]: how the feet's wrench changes per radian of error in each joint's angle."""
+        nudge, columns = 1e-4, np.empty((len(self.time), 6, 4, 3))
+        for kind, nudged in enumerate(np.tile(np.eye(3), 4)):
+            change = _foot_maps(self._soles(self.angle + nudge * nudged))[1] - self._to_wrench
+            columns[..., kind] = (change * spare_torque[:, None]).reshape(-1, 6, 4, 3).sum(-1) / nudge
+        return columns.reshape(-1, 6, 12)
+
+    def _soles(self, angle: np.ndarray) -> Legs:
+        legs, up = self.robot.kinematics.legs(angle), self.state.world_from_base[:, None, 2]
+        return legs._replace(foot=legs.foot - self.robot.foot_radius * up)
+
     def _weight(self, airborne: np.ndarray) -> np.ndarray:
         average, (low, high) = self.average, self.robot.joint_range.T
-        moving = average(self.fine(np.abs(self.direction) > np.tanh(1)))
+        moving = average(self.fine(self.pace > 1))
         free = average.within((low == high) | ((self.angle > low + _STOP_RAD) & (self.angle < high - _STOP_RAD)))
         joints = average.within(airborne).repeat(3, 1) * free * moving**4
         base = (free.all(1) * moving.mean(1) ** 4)[:, None].repeat(6, 1)

@@ -1,10 +1,12 @@
 """The part of a log that the fit reads, on an even grid, and the windows that are kept from it."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 from scipy import ndimage, sparse
 
+from recorder.errors import MissingChannel
 from recorder.session import Channel, Session
 from twin import frames
 from twin.replay.actions import WINDOW_S
@@ -13,6 +15,8 @@ from twin.robot import Robot
 
 MAX_FIT_S = 45.0
 """Past this, model error and not noise limits the fit, and the liveliest pieces are enough."""
+SLOWEST_S = 0.0105
+"""The longest sample period at which the regressions hold."""
 _PIECE_S = 3.0
 _FINEST_S = 0.001
 _GAIN_SETTLING_S = 0.1
@@ -56,9 +60,21 @@ class Excerpt:
     velocity: np.ndarray
     """As the drives report it, if they do."""
     torque: np.ndarray | None
-    kp: np.ndarray
-    kd: np.ndarray
-    commands: Commands
+    logged_commands: Commands | None
+
+    @property
+    def commands(self) -> Commands:
+        if self.logged_commands is None:
+            raise MissingChannel("the session has neither joints.torque nor targets with their gains")
+        return self.logged_commands
+
+    @cached_property
+    def kp(self) -> np.ndarray:
+        return self.commands.kp[self.commands.rows_at(self.time)]
+
+    @cached_property
+    def kd(self) -> np.ndarray:
+        return self.commands.kd[self.commands.rows_at(self.time)]
 
     def rate(self, values: np.ndarray) -> np.ndarray:
         return np.gradient(values, self.dt, axis=0)
@@ -70,7 +86,7 @@ class Excerpt:
         return self.commands.mean_target(self.time - delay_s - self.dt / 2, self.dt)
 
 
-def take_excerpt(session: Session, commands: Commands, pieces: Spans, held_out: Spans) -> Excerpt:
+def take_excerpt(session: Session, commands: Commands | None, pieces: Spans, held_out: Spans) -> Excerpt:
     joints = session.need("joints", "position")
     dt = max(sample_period(joints), _FINEST_S)
     # Each grid starts on a sample, so that a regular log is read as it is and not blurred.
@@ -83,9 +99,10 @@ def take_excerpt(session: Session, commands: Commands, pieces: Spans, held_out: 
         frames.interpolate(time, joints.time, joints[name]) if name in joints and joints[name].any() else None
         for name in ("velocity", "torque")
     )
-    usable = sampled(joints, time) & ~inside(time, held_out) & commands.steady(time - _GAIN_SETTLING_S, time)
+    usable = sampled(joints, time) & ~inside(time, held_out)
+    if commands is not None:
+        usable &= commands.steady(time - _GAIN_SETTLING_S, time)
     usable &= np.abs(np.diff(time, prepend=-np.inf) - dt) < dt / 100
-    rows = commands.rows_at(time)
     return Excerpt(
         time=time,
         dt=dt,
@@ -93,9 +110,7 @@ def take_excerpt(session: Session, commands: Commands, pieces: Spans, held_out: 
         position=position,
         velocity=np.gradient(position, dt, axis=0) if velocity is None else velocity,
         torque=torque,
-        kp=commands.kp[rows],
-        kd=commands.kd[rows],
-        commands=commands,
+        logged_commands=commands,
     )
 
 

@@ -15,7 +15,10 @@ _STEEPEST = 0.4
 """A foot that rises or sinks faster than this, for its speed, is landing or leaving."""
 _LEAST_SLIDES = 4
 _FLOOR = 0.025
-_BOUND_QUANTILE, _BOUND_MARGIN = 0.98, 0.8
+_LEAST_STEPS, _HELD_QUANTILE = 10, 0.8
+_BOUND_MARGIN = 0.65
+"""For slopes, edges, and a grip at rest that is better than in a slide."""
+_ALONG_TIME = [[0, 1, 0]] * 3
 _NOTE = (
     "No foot slid, so friction is only known to be at least this: record hard starts, stops and turns on this ground."
 )
@@ -32,15 +35,19 @@ def fit_friction(equations: Equations, foot_force: np.ndarray) -> Estimate:
     loaded = ndimage.binary_erosion(loaded, np.ones((3, 1)))
     speed, size = np.linalg.norm(velocity, axis=-1), np.linalg.norm(force, axis=-1)
     holding = loaded & (speed < _SLIDING_MS)
-    if holding.sum() < 100:
-        return Estimate.unknown(1, "The feet hardly carried load: record the robot walking.")
-    sideways = np.linalg.norm(force[..., :2], axis=-1)
-    bound = _BOUND_MARGIN * np.quantile(sideways[holding] / force[holding, 2], _BOUND_QUANTILE)
+    steps, count = ndimage.label(holding, _ALONG_TIME)
+    if count < _LEAST_STEPS:
+        return Estimate.unknown(1, "The robot took too few steps: record it walking.")
+    # Each step counts once, so that a knee that rests on an edge for a second cannot set the bound.
+    demand = ndimage.median_filter(np.linalg.norm(force[..., :2], axis=-1) / force[..., 2].clip(1e-9), (5, 1))
+    held = np.quantile(ndimage.maximum(demand, steps, np.arange(1, count + 1)), _HELD_QUANTILE)
 
     # A foot slides along the ground, so the force against its motion is the friction whatever the slope.
     against = -np.sum(force * velocity, -1) / speed.clip(1e-9)
-    sliding = loaded & ~holding & (np.abs(velocity[..., 2]) < _STEEPEST * speed) & (against > 0)
-    slides, count = ndimage.label(sliding, [[0, 1, 0]] * 3)
+    # The last moments of a skid are blurred with the grip that ends it.
+    lasting = ndimage.minimum_filter1d(speed, 3, axis=0) > np.maximum(_SLIDING_MS, speed / 2)
+    sliding = loaded & lasting & (np.abs(velocity[..., 2]) < _STEEPEST * speed) & (against > 0)
+    slides, count = ndimage.label(sliding, _ALONG_TIME)
     if count >= _LEAST_SLIDES:
         ratio = against / np.sqrt(size**2 - against**2).clip(1e-9)
         index = np.arange(1, count + 1)
@@ -48,9 +55,9 @@ def fit_friction(equations: Equations, foot_force: np.ndarray) -> Estimate:
         value = float(np.quantile(each, 0.5, weights=weight, method="inverted_cdf"))
         std = 1.25 * 1.4826 * np.median(np.abs(each - value)) * np.linalg.norm(weight) / weight.sum()
         # Feet that seem to slide under less force than others hold did not slide.
-        if value > bound / _BOUND_MARGIN * 0.9:
+        if value > _BOUND_MARGIN * held:
             return Estimate.normal(value, np.hypot(std * (1 + 4 / count), _FLOOR * value))
-    return Estimate(np.array([np.nan]), np.array([bound]), np.array([np.nan]), _NOTE)
+    return Estimate(np.array([np.nan]), np.array([_BOUND_MARGIN * held]), np.array([np.nan]), _NOTE)
 
 
 def _sole_velocity(equations: Equations) -> np.ndarray:

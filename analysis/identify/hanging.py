@@ -65,7 +65,7 @@ def fit_hanging(
     names = [name for name in _PRIORS if not (drives_known and name == "action_delay_s")]
     now = dict(start)
     for _ in range(ROUNDS):
-        # A joint's angle hangs on its own parameters far more than on its neighbours', so all twelve are nudged at once.
+        # A joint's angle depends on its own parameters far more than on its neighbours', so all are nudged at once.
         plain, *nudged = coarse.replay(stack([now, *(now | {n: now[n] + _NUDGES[n]} for n in names)]), backend)
         wanted, terms = rows(fine.measured - fine.replay(batch(now, 1), backend)[0]), {}
         for name, angles in zip(names, nudged, strict=True):
@@ -78,6 +78,9 @@ def fit_hanging(
 
     drawn = fit.draw(2000, rng)
     floors = {name: np.hypot(_FLOOR.get(name, 0), _SCALE_DOUBT * fit[name]) for name in names}
+    # A simulator's step adds inertia and takes away damping, in proportion to the gains.
+    floors["armature_kgm2"] = np.hypot(floors["armature_kgm2"], np.median(commands.kd, 0) * STEP_S / 2)
+    floors["joint_damping_nms"] = np.hypot(floors["joint_damping_nms"], np.median(commands.kp, 0) * STEP_S / 2)
     estimates = {}
     if not drives_known:
         floors["joint_damping_nms"] = np.hypot(

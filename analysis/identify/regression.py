@@ -10,6 +10,8 @@ from twin.parameters import TABLE, Estimate
 
 BLOCK_S = 0.4
 """Residuals this far apart count as independent: about one stride."""
+KINDS = np.tile(np.eye(3), (4, 1))
+"""[12, 3]: which of a leg's three joints each joint is."""
 _STUDENT_DOF = 4
 _ROUNDS = 6
 
@@ -115,13 +117,16 @@ def summarise(
     )
 
 
-def pooled(drawn: np.ndarray, same: float) -> np.ndarray:
-    """Draws for 12 joints, as one column unless a joint surely differs from the rest by more than `same`."""
+def differ(drawn: np.ndarray, same: float) -> bool:
+    """Whether, by these draws for 12 joints, one of them surely differs from the rest by more than `same`."""
     apart = drawn - np.median(drawn, axis=1, keepdims=True)
-    if (np.abs(apart[0]) > same + 4 * apart.std(0)).any():
-        return drawn
-    weight = 1 / apart.var(0).clip(1e-12)
-    return drawn @ weight[:, None] / weight.sum()
+    return bool((np.abs(apart[0]) > same + 4 * apart.std(0)).any())
+
+
+def pooled(drawn: np.ndarray, same: float) -> np.ndarray:
+    """Draws for 12 joints, as one column unless they differ."""
+    weight = 1 / (drawn - drawn.mean(1, keepdims=True)).var(0).clip(1e-12)
+    return drawn if differ(drawn, same) else drawn @ weight[:, None] / weight.sum()
 
 
 def _bounded(information: np.ndarray, pull: np.ndarray, least: np.ndarray) -> np.ndarray:

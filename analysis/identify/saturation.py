@@ -5,7 +5,7 @@ from scipy import ndimage
 
 from analysis.identify.drive import Drive
 from analysis.identify.excerpt import Excerpt
-from analysis.identify.regression import Term, independent, solve, summarise
+from analysis.identify.regression import KINDS, Term, independent, solve, summarise
 from twin.parameters import Estimate
 from twin.robot import Robot
 
@@ -16,7 +16,6 @@ _LEAST_PACE = 0.25
 """Of the speed limit. A shortfall at a crawl has another cause."""
 _LEAST_SATURATED_S = 0.012
 _FLOOR = {"no_load_speed_rads": 0.005, "stall_torque_factor": 0.015}
-_KINDS = np.tile(np.eye(3), (4, 1))
 _NOTE = "Only a lower bound where no motor reached its torque-speed line: record a jump, a high step or a sprint."
 
 
@@ -50,7 +49,7 @@ def fit_saturation(
     if not seen.any():
         return estimates
     rows = saturated.any(1)
-    kinds = np.broadcast_to(_KINDS, (rows.sum(), 12, 3))
+    kinds = np.broadcast_to(KINDS, (rows.sum(), 12, 3))
     terms = {
         "stall": Term(kinds, 2, 1 + independent(0.5, 3), least=1),
         "slope": Term(-pace[rows, :, None] * kinds, 1.5, 1 + independent(0.5, 3)),

@@ -10,27 +10,25 @@ from analysis.findings import Finding
 from analysis.identify.body import fit_body
 from analysis.identify.drive import fit_drive
 from analysis.identify.equations import Equations, calibrated
-from analysis.identify.excerpt import MAX_FIT_S, Excerpt, hold_out, inside, liveliest, take_excerpt
+from analysis.identify.excerpt import SLOWEST_S, Excerpt, Spans, hold_out, inside, liveliest, take_excerpt
 from analysis.identify.friction import fit_friction
 from analysis.identify.hanging import fit_hanging
 from analysis.identify.limits import findings_of, settled
 from analysis.identify.saturation import fit_saturation
 from analysis.identify.validation import joint_rmse, replay_table, whole_run_rmse
 from recorder.errors import InputError, MissingChannel
-from recorder.session import Session
+from recorder.session import Channel, Session
 from twin import frames
 from twin.attempts import Attempt
 from twin.controller import Controller
 from twin.motion.trajectory import Motion
 from twin.parameters import Estimate, Parameters
 from twin.replay.actions import WINDOW_S, Ground, Windows, cut_windows, hangs, tile
-from twin.replay.commands import commands_of
+from twin.replay.commands import Commands, commands_of
 from twin.robot import Robot
 from twin.simulators.interface import Backend
 
 _SHORTEST_S = 1.0
-_SLOWEST_S = {"drive": 0.0125, "body": 0.0105}
-"""The longest sample periods at which the regressions hold."""
 
 
 @dataclass(frozen=True)
@@ -62,11 +60,8 @@ def identify(
     if mass_kg is not None and not robot.mass / 2 <= mass_kg <= 3 * robot.mass:
         raise InputError(f"A mass of {mass_kg:g} kg cannot be this whole robot's: its model has {robot.mass:.1f} kg.")
     joints, rng = session.need("joints", "position"), np.random.default_rng(seed)
-    commands = commands_of(session, controller and (controller.kp, controller.kd))
-    spans = np.clip([(one.start, one.end) for one in attempts], max(joints.time[0], commands.time[0]), joints.time[-1])
-    spans = spans[np.diff(spans)[:, 0] >= _SHORTEST_S]
-    if not len(spans):
-        raise MissingChannel(f"the log has no {_SHORTEST_S:g} s of joint angles and targets together")
+    commands = _commands(session, controller)
+    spans = _spans(joints, commands, attempts)
     pieces = liveliest(joints, robot, spans)
     starts = tile(pieces, WINDOW_S)
     held_out = hold_out(joints, robot, starts)
@@ -77,33 +72,50 @@ def identify(
     found = _fit_drives(excerpt, robot, rng)
     if hangs(session):
         known = with_estimates(base, found)
-        found |= fit_hanging(session, robot, commands, pieces, held_out, known, bool(found), backend, rng)
-    elif motion is not None and session.has("imu", "gyro", "accel") and excerpt.dt < _SLOWEST_S["body"]:
+        found |= fit_hanging(session, robot, excerpt.commands, pieces, held_out, known, bool(found), backend, rng)
+    elif motion is not None and session.has("imu", "gyro", "accel") and excerpt.dt < SLOWEST_S:
         equations = Equations(session, robot, excerpt, motion)
         body = fit_body(equations, mass_kg, rng)
         found = body.estimates | found | {"friction": fit_friction(equations, body.foot_force)}
     if controller is not None:
         found |= _initial_pose(session, attempts, controller.default_pose)
     estimates = settled(found, session, excerpt)
-    fitted = with_estimates(base, estimates)
+    twins = {"nominal": base, "fitted": with_estimates(base, estimates)}
     if motion is not None and not hangs(session):
-        fitted["encoder_offset_rad"] = np.zeros(12) + calibrated(motion, "encoder_offset_rad")
+        twins["fitted"]["encoder_offset_rad"] = np.zeros(12) + calibrated(motion, "encoder_offset_rad")
 
-    def windows(starts: np.ndarray) -> list[Windows]:
-        can_replay = hangs(session) or motion is not None
-        return cut_windows(session, robot, commands, motion, terrain, starts) if can_replay else []
-
-    twins = {"nominal": base, "fitted": fitted}
-    table = replay_table(windows(starts), twins, attempts, backend)
+    groups = []
+    if commands is not None and (hangs(session) or motion is not None):
+        groups = cut_windows(session, robot, commands, motion, terrain, starts)
+    table = replay_table(groups, twins, attempts, backend)
     table.insert(2, "held_out", inside(table["window"].to_numpy() + WINDOW_S / 2, held_out))
     unseen = table[table["held_out"]]
     metrics = {f"joint_rmse_{name}_rad": joint_rmse(unseen, name) for name in twins if len(unseen)}
     if hangs(session):
-        start, end = spans[np.diff(spans).argmax()]
-        run = np.array([start, min(end, start + 2 * MAX_FIT_S)])
-        errors = whole_run_rmse(session, robot, commands, run, list(twins.values()), backend)
-        metrics |= {f"joint_rmse_whole_run_{name}_rad": error for name, error in zip(twins, errors, strict=False)}
-    return Identification(estimates, fitted, metrics, findings_of(estimates, metrics), table, windows(held_out[:, 0]))
+        errors = whole_run_rmse(session, robot, excerpt.commands, spans[np.diff(spans).argmax()], twins, backend)
+        metrics |= {f"joint_rmse_whole_run_{name}_rad": error for name, error in errors.items()}
+    kept = [windows.some(inside(windows.time.mean(1), held_out)) for windows in groups]
+    kept = [windows for windows in kept if len(windows.time)]
+    return Identification(estimates, twins["fitted"], metrics, findings_of(estimates, unseen), table, kept)
+
+
+def _commands(session: Session, controller: Controller | None) -> Commands | None:
+    """Torques show the body even where the targets are missing, as under the maker's own controller."""
+    try:
+        return commands_of(session, controller and (controller.kp, controller.kd))
+    except MissingChannel:
+        if session.has("joints", "torque") and session.has("imu", "gyro", "accel") and not hangs(session):
+            return None
+        raise
+
+
+def _spans(joints: Channel, commands: Commands | None, attempts: Sequence[Attempt]) -> Spans:
+    first = joints.time[0] if commands is None else max(joints.time[0], commands.time[0])
+    spans = np.clip([(attempt.start, attempt.end) for attempt in attempts], first, joints.time[-1])
+    spans = spans[np.diff(spans)[:, 0] >= _SHORTEST_S]
+    if not len(spans):
+        raise MissingChannel(f"no attempt has {_SHORTEST_S:g} s of joint angles and targets")
+    return spans
 
 
 def with_estimates(base: Parameters, estimates: dict[str, Estimate]) -> Parameters:
@@ -116,7 +128,7 @@ def with_estimates(base: Parameters, estimates: dict[str, Estimate]) -> Paramete
 
 
 def _fit_drives(excerpt: Excerpt, robot: Robot, rng: np.random.Generator) -> dict[str, Estimate]:
-    if excerpt.torque is None or excerpt.dt > _SLOWEST_S["drive"]:
+    if excerpt.torque is None or excerpt.logged_commands is None or excerpt.dt > SLOWEST_S:
         return {}
     drive = fit_drive(excerpt, excerpt.torque, robot, rng)
     return drive.estimates | fit_saturation(excerpt, excerpt.torque, drive, robot, rng)

@@ -10,11 +10,12 @@ from analysis.results import per_joint
 from recorder.session import Session
 from twin.attempts import Attempt
 from twin.parameters import Parameters, stack
-from twin.replay.actions import Windows, hanging_windows, replayable
+from twin.replay.actions import STEP_S, Windows, hanging_windows, replayable
 from twin.replay.commands import Commands
 from twin.robot import Robot
 from twin.simulators.interface import Backend
 
+_LONGEST_S = 120.0
 _EVERY = 2
 """Physics steps per row of the table."""
 
@@ -22,7 +23,7 @@ _EVERY = 2
 def replay_table(
     groups: list[Windows], robots: dict[str, Parameters], attempts: Sequence[Attempt], backend: Backend
 ) -> pd.DataFrame:
-    """`time`, `attempt`, `window` (its start), the measured angles `q_*`, and each named robot's, such as `fitted_*`."""
+    """`time`, `attempt`, `window` (its start), the measured `q_*`, and each robot's angles, such as `fitted_*`."""
     columns = ["time", "window", *(column for name in ("q", *robots) for column in per_joint(name))]
     rows = [np.empty((0, len(columns)))]
     for windows in groups:
@@ -42,14 +43,15 @@ def joint_rmse(table: pd.DataFrame, name: str) -> float:
 
 
 def whole_run_rmse(
-    session: Session, robot: Robot, commands: Commands, span: Spans, robots: list[Parameters], backend: Backend
-) -> list[float]:
+    session: Session, robot: Robot, commands: Commands, span: Spans, robots: dict[str, Parameters], backend: Backend
+) -> dict[str, float]:
     """For a robot that hangs: one replay of the span, never put back on the log. Empty if the span has a break."""
-    start, duration = span[:1], float(np.ptp(span)) - 0.01
+    start, duration = span[:1], min(float(np.ptp(span)) - 2 * STEP_S, _LONGEST_S)
     if not len(replayable(session, commands, start, duration)):
-        return []
+        return {}
     windows = hanging_windows(session, robot, commands, start, duration)
-    return [_rms(angles - windows.measured) for angles in windows.replay(stack(robots), backend)]
+    errors = windows.replay(stack(list(robots.values())), backend) - windows.measured
+    return dict(zip(robots, map(_rms, errors), strict=True))
 
 
 def _rms(errors: np.ndarray) -> float:

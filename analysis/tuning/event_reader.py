@@ -141,9 +141,8 @@ class EventReader:
         elif func in _TERMS:
             operation, arguments = _TERMS[func]
             given = {name: params[argument] for argument, name in arguments.items() if params.get(argument) is not None}
-            return all(
-                [self._draw(name, value, params.get("operation", operation), params) for name, value in given.items()]
-            )
+            operation = params.get("operation", operation)
+            return False not in [self._draw(name, value, operation, params) for name, value in given.items()]
         else:
             return bool(_NOT_PHYSICS.match(func))
         return True

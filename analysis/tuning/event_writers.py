@@ -257,7 +257,7 @@ def _actuators(settings: list[dict[str, object]], notes: list[str], setup: Setup
     lines = [
         "",
         "",
-        f"# Fields for the actuator config of these joints. Delays count physics steps of {1000 * setup.physics_dt:g} ms.",
+        f"# For the actuator config of these joints. Delays count physics steps of {1000 * setup.physics_dt:g} ms.",
     ]
     lines += [*(f"# {note}" for note in notes), "ACTUATORS = {"]
     for kind, fields in enumerate(settings):

@@ -6,7 +6,7 @@ from dataclasses import dataclass
 import numpy as np
 
 from analysis import labels
-from analysis.findings import Finding
+from analysis.findings import Finding, Severity
 from analysis.results import Results
 from recorder.errors import InputError
 from twin.parameters import TABLE, Estimate, Parameters
@@ -47,6 +47,7 @@ NO_LIMIT_RADS = 1000.0
 _EITHER_SIGN = ("encoder_offset_rad", "gyro_bias_rads")
 """They are drawn anew at each power-up, for any joint or axis."""
 _TORQUE_SPEED_LINE = ("no_load_speed_rads", "stall_torque_factor")
+_NOTABLE_MARGINS = 0.5
 _SATURATION_GAP = 5.0
 """The size given to a torque-speed line that the run reached and training did not have."""
 
@@ -87,7 +88,13 @@ def propose(sessions: Sequence[dict[str, Estimate]], trained: Ranges | None, nom
 
 def propose_from(results: Sequence[Results]) -> Ranges:
     first = leading(results)
-    return propose([one.estimates for one in results], first.trained_ranges, first.nominal)
+    return propose(evidence(results), first.trained_ranges, first.nominal)
+
+
+def evidence(results: Sequence[Results]) -> list[dict[str, Estimate]]:
+    """Each session's estimates, and the sensor values that give the twin the policy's errors of that session."""
+    reproducing = [{name: at.estimate() for name, at in one.summary.reproducing.items()} for one in results]
+    return [*(one.estimates for one in results), *reproducing]
 
 
 def leading(results: Sequence[Results], same_ranges: bool = True) -> Results:
@@ -128,7 +135,8 @@ def _range(name: str, value: np.ndarray, low: np.ndarray, high: np.ndarray, old:
         return np.where(
             np.isnan(least + most)[:, None], widened, np.column_stack([least - room * below, most + room * above])
         )
-    agreed = (known.sum(0) >= SESSIONS_TO_NARROW) & (np.fmax.reduce(low) - np.fmin.reduce(high) <= below)
+    # A value with no interval, such as one that reproduces the policy's errors, is no session's measurement.
+    agreed = ((high > low).sum(0) >= SESSIONS_TO_NARROW) & (np.fmax.reduce(low) - np.fmin.reduce(high) <= below)
     agreed = _over_legs(np.logical_and, agreed[None]) & (not TABLE[name].of_the_day and name not in _EITHER_SIGN)
     narrowed = np.column_stack([np.fmax(widened[:, 0], least - 2 * below), np.fmin(widened[:, 1], most + 2 * above)])
     return np.where(agreed[:, None], narrowed, widened)
@@ -181,5 +189,6 @@ def gap_findings(estimates: dict[str, Estimate], trained: Ranges | None, nominal
             training = "gave the motors their full torque at any speed"
         message = f"{what}: measured {labels.interval(name, low, high)}, and training {training}."
         fix = f"Train with the proposed range of {name}."
-        findings.append(Finding(code="outside_trained_range", severity="warning", message=message, fix=fix))
+        severity: Severity = "warning" if gap.size > _NOTABLE_MARGINS else "info"
+        findings.append(Finding(code="outside_trained_range", severity=severity, message=message, fix=fix))
     return findings

@@ -55,7 +55,7 @@ def each(ranges: Ranges, name: str, setup: Setup) -> np.ndarray:
 
 
 def gains_with_strength(ranges: Ranges, setup: Setup) -> tuple[np.ndarray, np.ndarray]:
-    """For a trainer with no factor on the torque. Below the torque limit, the same factor on both gains does as much."""
+    """For a trainer with no factor on the torque: under the torque limit, that factor on both gains is the same."""
     strength = hull(each(ranges, "motor_strength", setup))
     return hull(each(ranges, "kp_factor", setup)) * strength, hull(each(ranges, "kd_factor", setup)) * strength
 

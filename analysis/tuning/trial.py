@@ -1,7 +1,12 @@
-"""A test of ranges: how much of what the real robot did lies within what robots drawn from them do."""
+"""Tests of ranges: whether robots drawn from them do what the real one did, and whether the policy copes with them."""
+
+from collections.abc import Iterator
 
 import numpy as np
 
+from analysis.results import ObstacleResult, Results
+from analysis.tuning.proposal import NO_LIMIT_RADS
+from analysis.what_if import what_if
 from twin.parameters import Parameters
 from twin.ranges import Ranges, sample
 from twin.replay.actions import Windows
@@ -33,3 +38,16 @@ def try_ranges(
         metrics[f"within_{name}_ranges_share"] = float(np.concatenate(within).mean())
         metrics[f"spread_of_{name}_ranges_rad"] = float(np.concatenate(width).mean())
     return metrics
+
+
+def successes(
+    results: Results, old: Ranges, new: Ranges, backend: Backend, allow_torchscript: bool = False
+) -> Iterator[tuple[ObstacleResult, float | None, float | None]]:
+    """At each obstacle, the share of twins from the old and from the new ranges that the present policy gets over."""
+    held = {name: np.minimum(results.nominal[name], NO_LIMIT_RADS)[:, None].repeat(2, 1) for name in new}
+    for obstacle in results.summary.obstacles:
+        before, after = (
+            what_if(results, obstacle.time, {}, None, ranges, allow_torchscript, backend).success
+            for ranges in (held | old, new)
+        )
+        yield obstacle, before, after

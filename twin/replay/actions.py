@@ -47,7 +47,7 @@ class Windows:
     scene: Scene | None
     """None for a robot that hangs."""
 
-    def some(self, index: slice) -> "Windows":
+    def some(self, index: slice | np.ndarray) -> "Windows":
         return replace(self, time=self.time[index], start=self.start[index], measured=self.measured[index])
 
     def replay(self, robots: Parameters, backend: Backend) -> np.ndarray:
