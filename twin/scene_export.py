@@ -106,7 +106,7 @@ def _trimmed(scene: Scene, cells: np.ndarray) -> Scene:
             bounds = np.column_stack([-half, half])
             bounds[sides] = strip, _span(within, half[sides[1]])
             trimmed += Scene((centre + axes @ bounds.mean(1))[None], np.diff(bounds).T / 2, quat[None])
-    return trimmed[(trimmed.half > 1e-4).all(1)]
+    return trimmed[trimmed.half.min(1) > 1e-4]
 
 
 def _span(places: np.ndarray, half: float) -> tuple[float, float]:

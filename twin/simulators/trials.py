@@ -153,7 +153,7 @@ def wall(sim: Simulator) -> float:
 
 def sky(sim: Simulator) -> float:
     image, _, height = _look(sim)
-    return np.count_nonzero(image[height > _WALL_TOP + 0.1] != np.inf)
+    return (image[height > _WALL_TOP + 0.1] != np.inf).sum()
 
 
 def _holding_torque(sim: Simulator, turn: Rotation) -> float:

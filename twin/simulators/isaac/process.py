@@ -8,7 +8,7 @@ import tempfile
 import weakref
 from contextlib import suppress
 from pathlib import Path
-from typing import Any, BinaryIO
+from typing import Any
 
 import numpy as np
 
@@ -89,7 +89,7 @@ def _activated(python: Path) -> dict[str, str]:
     return os.environ | paths
 
 
-def _end(process: subprocess.Popen, *files: BinaryIO | socket.socket) -> None:
+def _end(process: subprocess.Popen, *files: Any) -> None:
     """The worker holds nothing to save, and Isaac Gym may hang on its way out, so it is killed with its children."""
     if process.poll() is None:
         os.killpg(process.pid, signal.SIGKILL)

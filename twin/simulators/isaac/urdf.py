@@ -42,7 +42,7 @@ def zero_pose(robot: Robot) -> mujoco.MjData:
 def write_urdf(robot: Robot, folder: Path) -> Path:
     """In the zero pose, every link's frame is parallel to the base's and sits on its joint."""
     model, data, urdf = robot.model, zero_pose(robot), Element("robot", name="robot")
-    bodies = np.flatnonzero(model.body_rootid == robot.base_id)
+    bodies = np.flatnonzero(model.body_rootid == robot.base_id).tolist()
     origins = data.xpos.copy()
     origins[robot.link_ids.ravel()] = data.xanchor[robot.joint_ids]
     hinges = dict(zip(robot.link_ids.ravel(), robot.joint_ids, strict=True))
