@@ -41,7 +41,7 @@ def conditions_for(policy: Policy, ranges: Ranges | None, seed: int, frozen_dept
 
 def camera_errors(conditions: Conditions, nominal: Parameters) -> dict[str, Conditions]:
     """Our own set. Each is beyond the default ranges."""
-    errors = {
+    errors: dict[str, tuple[str, Any]] = {
         "pitched 6° down": ("camera_rpy_deg", nominal["camera_rpy_deg"] + [0, 6, 0]),
         "4 cm too high": ("camera_position_m", nominal["camera_position_m"] + [0, 0, 0.04]),
         "view 8° narrower": ("camera_horizontal_fov_deg", nominal["camera_horizontal_fov_deg"] - 8),

@@ -23,8 +23,8 @@ from twin.ranges import Ranges, plain_ranges
 from twin.robot import load_robot
 from twin.scene_export import load_course
 
-_STEPS, _FINE_TUNING_STEPS = 160_000_000, 10_000_000
-_WARM_SHARE, _HANDOVER_SHARE, _GENTLE_SHARE = 0.55, 0.17, 0.2
+_STEPS, _FINE_TUNING_STEPS, _GENTLE_STEPS = 110_000_000, 10_000_000, 30_000_000
+_WARM_SHARE, _HANDOVER_SHARE = 0.6, 0.165
 _ROBOTS = {"cuda": 4096, "cpu": 768}
 
 
@@ -99,7 +99,7 @@ def plan(request: Request, source: Checkpoint | None) -> Recipe:
         preset, ablation, ranges = was.preset, was.ablation, was.ranges
     else:
         steps, preset, ablation = request.steps or _STEPS, request.preset or "default", request.ablation
-        phases = {"gentle_until": round(_GENTLE_SHARE * steps)} if preset == "default" else {}
+        phases = {"gentle_until": _GENTLE_STEPS} if preset == "default" else {}
         if request.warm_start or (request.warm_start is None and preset == "default"):
             phases["warm_until"] = round(_WARM_SHARE * steps)
             phases["handover_until"] = round((_WARM_SHARE + _HANDOVER_SHARE) * steps)

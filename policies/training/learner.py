@@ -27,8 +27,9 @@ _WEIGHTS = {
     "mirror": 0.3,
     "scan": 1,
 }
-_CLIP, _ENTROPY, _KL = 0.2, (0.006, 0.0005), (0.02, 0.006)
-"""The pairs are for most of the run, and for its end."""
+_CLIP = 0.2
+_SETTLED, _ENTROPY, _KL = (0, 0.6, 1), (0.006, 0.002, 0.0005), (0.02, 0.02, 0.005)
+"""The entropy bonus, and the change of policy to aim for in one update, as the run settles."""
 _RATE_LIMITS, _CRITIC_RATE, _HANDOVER_RATE = (1e-5, 2e-3), 5e-4, (1.5e-3, 2e-4)
 
 
@@ -84,12 +85,19 @@ class Learner:
             "estimator in the loop": [replayed(self._learn_on_estimates)],
         }
         self._latest: Losses = {}
+        self._phase: Phase | None = None
 
     def update(self, phase: Phase, step: int) -> dict[str, float]:
         """Gives the last minibatch's losses."""
         settled = self.recipe.settled(step)
-        self._entropy.fill_(np.interp(settled, (0, 1), _ENTROPY))
-        self._kl_target.fill_(np.interp(settled, (0, 1), _KL))
+        self._entropy.fill_(np.interp(settled, _SETTLED, _ENTROPY))
+        self._kl_target.fill_(np.interp(settled, _SETTLED, _KL))
+        if phase != self._phase:
+            # Adam's moments may belong to other losses, so begin slowly. The rate recovers within a few updates.
+            self.actor.rate.clamp_(max=3e-5)
+            self._phase = phase
+            if phase == "estimator in the loop":
+                self._latest.clear()
         if phase == "handover":
             self.estimator.rate.fill_(np.interp(self.recipe.handed_over(step), (0.3, 1), _HANDOVER_RATE))
         for _ in range(self.epochs):
@@ -139,7 +147,7 @@ class Learner:
             mean[None], self.network.value(rollout.truth[:-1, robots]), rollout.running[None, :, robots]
         )
         # A change of the estimator changes the actions too, so it keeps to the actor's pace.
-        self.estimator.rate.copy_(self.actor.rate)
+        self.estimator.rate.copy_(self.actor.rate / 2)
         self._descend(losses, self.actor, self.critic, self.estimator)
 
     def _estimate(self) -> tuple[Estimates, Losses]:

@@ -43,8 +43,8 @@ class Recipe(BaseModel):
         return _share(step, self.warm_until, self.handover_until)
 
     def settled(self, step: int) -> float:
-        """Exploration and the size of the updates shrink over the last third of the run."""
-        return _share(step, self.steps * 2 // 3, self.steps)
+        """Exploration and the size of the updates shrink from a quarter of the way to the end."""
+        return _share(step, self.steps // 4, self.steps)
 
 
 def _share(step: int, start: int, end: int) -> float:

@@ -109,13 +109,13 @@ def _footwork(step: Step, near: np.ndarray, period_s: float) -> np.ndarray:
     thighs, shanks = (step.state.leg_force > CONTACT_N).sum(1).T
     still = ~step.command.any(1)
     landing = step.contact & (step.air_time > 0)
-    stride = ((np.minimum(step.air_time, 0.35) - 0.2) * landing).sum(1) / period_s
+    stride = ((np.minimum(step.air_time, 0.25) - 0.2) * landing).sum(1) / period_s
     return (
         10 * step.touched
         + 2.0 * thighs
         + 0.7 * shanks
         + 0.4 * (step.on_edge & step.contact).sum(1)
         + 0.5 * (step.air_time > 0.6).sum(1) * ~near
-        - 0.5 * stride * ~(near | still)
+        - 0.3 * stride * ~(near | still)
         + (0.5 * _squares(step.pose_error) * ~step.near + 0.2 * (~step.contact).sum(1)) * still
     )

@@ -28,7 +28,7 @@ _AROUND_FOOT = np.array([[0, 0], [-0.03, 0], [0.03, 0]])
 _UNDER_BASE, _UNDERWAY, _NEAR = np.searchsorted(PROFILE_X, [0, 0.7, 1.2])
 _STALL_S, _OPEN_GROUND_S, _LANE_S = 1.6, 9.0, 25.0
 _PUSH_MS, _PUSH_EVERY_S = 0.4, 5.0
-_FAILURE_COST = 0.5
+_FAILURE_COST = 1.0
 
 
 @dataclass(frozen=True)
@@ -116,7 +116,7 @@ class Task:
     def _restart(self) -> None:
         self.shared["fresh"][:] = ~self.running
         if len(ids := np.flatnonzero(~self.running)):
-            lanes = [self.curriculum.lane(robot) for robot in ids]
+            lanes = [self.curriculum.lane(robot) for robot in ids.tolist()]
             self.world.reset(ids, lanes, draw_robots(self.ranges, self.nominal, len(ids), self.rng))
             self.history.reset(ids)
             self.actions[:, ids] = self.air_time[ids] = self.time[ids] = self.next_command_at[ids] = 0
@@ -192,7 +192,7 @@ class Task:
         out_of_time = self.time > np.where(self.on_lane, _LANE_S, _OPEN_GROUND_S)
         done = out_of_time | (self.on_lane & (cleared == np.isfinite(world.goals).sum(1)))
         endings = np.stack([done, world.lost(), touched, world.stalled_s > _STALL_S]) & self.running
-        failed = endings[1:].any(0)
+        failed = endings[1] | endings[2] | endings[3]
         if len(ids := np.flatnonzero(endings.any(0))):
             self.endings += endings.sum(1)
             self.attempts += self.curriculum.record(ids, cleared[ids], failed[ids])
