@@ -24,7 +24,7 @@ _LEAST_GAIN = 100
 """A box must cover this many far cells. One in the corridor counts for 4, and one underfoot for 25."""
 _BRINK, _OVERLAP = 3, 6
 """In cells: how ragged a patch's edge may be, and how far a box runs on where it has room."""
-_EDGE_M, _MOST_TRUST = 0.015, 30
+_EDGE_M, _LEAST_CREST, _MOST_TRUST = 0.015, 0.03, 30
 _DEPTH_M, _SLOPED_DEPTH_M = 0.3, 0.15
 
 
@@ -63,7 +63,8 @@ class _Cover:
         scene = Scene.empty()
         for patch, window in enumerate(windows):
             if window:
-                window = tuple(slice(max(0, side.start - _OVERLAP - 2), side.stop + _OVERLAP + 2) for side in window)
+                margin = 2 * _OVERLAP + min(side.stop - side.start for side in window) // 4
+                window = tuple(slice(max(0, side.start - margin), side.stop + margin) for side in window)
                 scene = sum(self._of_patch(patch, window, worth[window], needed[window]), scene)
         return scene
 
@@ -80,7 +81,7 @@ class _Cover:
         below = ~own & (top > self.room[window])
         # One cell of slack lets a straight edge pass the raster's jags; `_snap` takes it back.
         allowed = ~ndimage.minimum_filter(below, 3)
-        edge, weight = self._edge(own, below, top, window)
+        edge, weight = self._edge(patch, below, top, window)
         while worth[needed].sum() >= _LEAST_GAIN:
             open_edge = ndimage.maximum_filter(worth, 4 * _BRINK + 1)[tuple(np.rint(edge).astype(int).T)] > 0
             axes = turn(_main_direction(edge[open_edge], weight[open_edge]))
@@ -94,9 +95,11 @@ class _Cover:
                 return
 
     def _edge(
-        self, own: np.ndarray, below: np.ndarray, top: np.ndarray, window: tuple[slice, ...]
+        self, patch: int, below: np.ndarray, top: np.ndarray, window: tuple[slice, ...]
     ) -> tuple[np.ndarray, np.ndarray]:
         """Points on the line where the patch drops off, and how far to trust each."""
+        label, planes = self.patches.label[window], self.patches.planes
+        own = label == patch
         near = ndimage.maximum_filter(own, 4 * _BRINK + 1) & ndimage.maximum_filter(below, 4 * _BRINK + 1)
         wall, brink = self.ground.wall[window], self.ground.brink[window]
         points, trust = [], []
@@ -104,11 +107,17 @@ class _Cover:
             cells = near & belongs & (seen[..., 3] > 0)
             points.append(np.argwhere(cells) + seen[cells][:, :2])
             trust.append(np.minimum(seen[cells][:, 3] * CELL_M**2, _MOST_TRUST))
-        # Where no edge was seen there is the patch's own outline.
         for step in ((1, 0), (-1, 0), (0, 1), (0, -1)):
-            rim = own & ndimage.shift(below, np.negative(step), order=0)
-            points.append(np.argwhere(rim) + np.divide(step, 2))
-            trust.append(np.where(self.guessed[window][rim], 0.01, 0.2))
+            beyond = ndimage.shift(label, np.negative(step), order=0, mode="nearest")
+            rim = own & (beyond != patch)
+            cells, above = np.argwhere(rim), planes[patch] - planes[beyond[rim]]
+            # Two planes that meet in a crest do so on an exact line. Elsewhere there is the patch's own outline.
+            lip, slope = above[:, 0] + ((cells + [side.start for side in window]) * above[:, 1:]).sum(1), above[:, 1:]
+            shift = -lip[:, None] * slope / np.maximum((slope**2).sum(1, keepdims=True), 1e-12)
+            crest = (slope @ step > _LEAST_CREST * CELL_M) & (np.abs(shift).max(1, initial=0) < _OVERLAP)
+            drop = ~crest & ndimage.shift(below, np.negative(step), order=0)[rim]
+            points += [(cells + shift)[crest], cells[drop] + np.divide(step, 2)]
+            trust += [np.ones(crest.sum()), np.where(self.guessed[window][rim][drop], 0.01, 0.2)]
         edge = np.clip(np.vstack(points), 0, np.array(own.shape) - 1)
         distance = self.distance[window][tuple(np.rint(edge).astype(int).T)]
         return edge, np.concatenate(trust) / (1 + (distance / UNDERFOOT_M) ** 2)
@@ -122,7 +131,7 @@ def _largest_rectangle(worth: np.ndarray, allowed: np.ndarray, axes: np.ndarray)
     index = np.rint(turned - start).astype(int)
     shape = index.max(0) + _OVERLAP + 1
     gains = np.bincount(index @ [shape[1], 1], worth[worth > 0], shape.prod()).reshape(shape)
-    free = ndimage.affine_transform(allowed, axes, axes @ start, gains.shape, order=0, mode="nearest")
+    free = ndimage.affine_transform(allowed, axes, axes @ start, gains.shape, order=0)
     limits = _best_rectangle(free | (gains > 0), np.pad(gains.cumsum(0).cumsum(1), (1, 0)))
     inside = ((index >= limits[0]) & (index <= limits[1])).all(1)
     low = np.maximum(limits[0], index[inside].min(0) - _OVERLAP) - 0.5

@@ -6,18 +6,18 @@ from recorder.session import Depth, Session
 from twin.parameters import Estimate
 from twin.terrain.camera import ANGLES, POSITION, STAMP, Camera
 
-_INFLATION = 2.0
+_INFLATION = 1.2
 """The motion's errors follow the gait, so they average out less than independent ones would."""
-_SYSTEMATIC_STD = np.array([0.001, 0.001, 0.001, 0.0008, 0.0008, 0.002, 0.0003])
-"""From the legs' geometry and the IMU's own timing, which every frame shares."""
-_KNOWN_STD = np.array([0.003] * 3 + [np.radians(0.5)] * 3 + [0.003])
+_SYSTEMATIC = np.array([1.4, 4, 1, 0.4, 0.6, 0.6, 0.2])
+"""What every frame shares, from the legs' geometry and the IMU's timing, per radian of the motion's tilt error."""
+_KNOWN_STD = np.array([0.0023] * 3 + np.radians([0.2, 0.2, 0.5]).tolist() + [0.002])
 """Beyond these, a value is reported as unknown."""
 _FOV_STD_DEG = 0.1
 _STILL = "record a walk of a few metres on firm, matt ground"
 
 
-def mount_estimates(camera: Camera) -> dict[str, Estimate]:
-    std = np.hypot(_INFLATION * camera.std[:7], _SYSTEMATIC_STD)
+def mount_estimates(camera: Camera, tilt_std: float) -> dict[str, Estimate]:
+    std = np.hypot(_INFLATION * camera.std[:7], _SYSTEMATIC * tilt_std)
     value = np.where(std < _KNOWN_STD, camera.vector[:7], np.nan)
 
     def estimate(part: slice, unit: float, names: tuple[str, ...], remedy: str) -> Estimate:

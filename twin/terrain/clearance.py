@@ -7,8 +7,8 @@ from twin.robot import Robot
 from twin.scan import foot_clearance
 from twin.terrain.maps import Terrain
 
-_FOOT_STD_M = 0.0005
-"""Of a foot's height, beyond what it shares with the map."""
+_TIMING_STD_S = 0.0001
+"""Of a joint reading, which counts when a foot moves fast."""
 
 
 def measure_clearance(terrain: Terrain, motion: Motion, robot: Robot) -> tuple[np.ndarray, np.ndarray]:
@@ -19,4 +19,5 @@ def measure_clearance(terrain: Terrain, motion: Motion, robot: Robot) -> tuple[n
     clearance = foot_clearance(feet, ground, robot.foot_radius)
     # A foot well inside the map's ground is in truth just beside a riser, or under an overhang.
     clearance[clearance < -robot.foot_radius] = np.nan
-    return clearance, np.where(np.isnan(clearance), np.nan, np.hypot(std, _FOOT_STD_M))
+    timing = _TIMING_STD_S * np.gradient(feet[..., 2], motion.time, axis=0)
+    return clearance, np.where(np.isnan(clearance), np.nan, np.hypot(std, timing))

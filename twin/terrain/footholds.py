@@ -9,11 +9,12 @@ from twin.robot import Robot
 
 STD_M = 0.002
 """Of a sole's height, from the leg's kinematics and the foot's give."""
-_LEAST_STANCE_S = 0.04
+_LEAST_STANCE_S, _FASTEST_MS = 0.04, 0.35
 _LONGEST_STANCE_S = 1.0
 """A longer one is cut up, so that every stretch of the session has its own footholds."""
 _LONGEST_STRIDE_M = 0.6
 _STRIDE_MISMATCH_M = 0.008
+_AROUND_M, _LEAST_AROUND = 0.55, 6
 
 
 @dataclass(frozen=True)
@@ -32,32 +33,38 @@ class Footholds:
         rows = (self.time >= start) & (self.time <= end)
         return Footholds(self.time[rows], self.leg[rows], self.sole[rows])
 
-    def strides(self) -> np.ndarray:
-        """[n, 2, 3]: the ends of each stride over even ground: level, or on the slope of a neighbouring stride."""
-        even = []
-        for leg in range(4):
-            soles = self.sole[self.leg == leg]
-            steps = np.diff(soles, axis=0)
-            length, rise = np.linalg.norm(steps[:, :2], axis=1), steps[:, 2]
-            slope = np.concatenate([[0], rise / np.maximum(length, 0.05), [0]])
-            expected = length * np.array([np.zeros_like(rise), slope[:-2], slope[2:]])[:, : len(rise)]
-            fits = (np.abs(expected - rise) < _STRIDE_MISMATCH_M) & (np.abs(expected) <= 0.25 * length)
-            even.append(np.stack([soles[:-1], soles[1:]], 1)[fits.any(0) & (length < _LONGEST_STRIDE_M)])
-        return np.concatenate(even)
+    def strides(self) -> tuple[np.ndarray, np.ndarray]:
+        """The strides over even ground, which is level or one plane with the footholds around: their ends, [n, 2, 3],
+        and how far each misses being even."""
+        order = np.argsort(self.leg, kind="stable")
+        pairs = np.column_stack([order[:-1], order[1:]])[np.diff(self.leg[order]) == 0]
+        ends = self.sole[pairs]
+        step = ends[:, 1] - ends[:, 0]
+        rows = pairs.sum(1)[:, None] // 2 + np.arange(-8, 9)
+        around = self.sole[np.clip(rows, 0, max(len(self) - 1, 0))] - ends.mean(1)[:, None]
+        near = (rows >= 0) & (rows < len(self)) & (np.linalg.norm(around, axis=-1) < _AROUND_M)
+        spread = np.linalg.eigvalsh((around * near[..., None]).swapaxes(1, 2) @ around)
+        off_plane = np.where(near.sum(1) >= _LEAST_AROUND, np.sqrt(np.abs(spread[:, 0])), np.inf)
+        miss = np.minimum(np.abs(step[:, 2]), off_plane)
+        even = (miss < _STRIDE_MISMATCH_M) & (np.linalg.norm(step, axis=1) < _LONGEST_STRIDE_M)
+        return ends[even], miss[even]
 
 
 def find_footholds(motion: Motion, robot: Robot) -> Footholds:
-    upright = motion.state.world_from_base[:, 2, 2] > 0.2
-    firm = motion.contact & ~motion.slipping & (upright & np.isfinite(motion.velocity_std).all(1))[:, None]
+    feet = motion.state.feet(robot)
+    speed = np.linalg.norm(np.gradient(feet, motion.time, axis=0), axis=-1)
+    usable = (motion.state.world_from_base[:, 2, 2] > 0.2) & np.isfinite(motion.velocity_std).all(1)
+    firm = motion.contact & ~motion.slipping & (speed < _FASTEST_MS) & usable[:, None]
     piece = (motion.time - motion.time[0]) // _LONGEST_STANCE_S
-    rows, legs = [], []
+    stances = [np.empty((0, 5))]
     for leg in range(4):
         first = np.flatnonzero(np.diff(firm[:, leg], prepend=False) | (np.diff(piece, prepend=-1) > 0))
         last = np.append(first[1:], len(piece)) - 1
         stood = firm[first, leg] & (motion.time[last] - motion.time[first] >= _LEAST_STANCE_S)
-        rows.append((first + last)[stood] // 2)
-        legs.append(np.full(stood.sum(), leg))
-    order = np.argsort(np.concatenate(rows), kind="stable")
-    row, leg_of = np.concatenate(rows)[order], np.concatenate(legs)[order]
-    centre = motion.state[row].feet(robot)[np.arange(len(row)), leg_of] if len(row) else np.empty((0, 3))
-    return Footholds(motion.time[row], leg_of, centre - [0, 0, robot.foot_radius])
+        rows = np.linspace(first[stood], last[stood], 7)[1:-1].astype(int)
+        stances.append(
+            np.column_stack([motion.time[rows[2]], np.full(stood.sum(), leg), np.median(feet[rows, leg], 0)])
+        )
+    table = np.concatenate(stances)
+    table = table[np.argsort(table[:, 0], kind="stable")]
+    return Footholds(table[:, 0], table[:, 1].astype(int), table[:, 2:] - [0, 0, robot.foot_radius])

@@ -11,16 +11,16 @@ from twin.terrain.footholds import Footholds
 from twin.terrain.grid import CELL_M, Grid
 from twin.terrain.votes import CLEAR_M, Votes
 
-_SYSTEMATIC_STD_M = 0.001
-"""What averaging does not remove."""
+_LEAST_ERRORS, _LEAST_STD_M = 12, 0.0001
 _SAME_SURFACE_M = 0.012
-_FAINT = 0.1
-"""Of the weight of a well-seen cell nearby."""
-_LEAST_PATCH_CELLS = 8
-"""A surface that is smaller and joins no other is an outlier."""
+_FAINT, _FAINT_STD_M = 0.1, 0.002
+"""A cell is faint beside one with ten times its weight, or if it is less exact than this."""
+_LEAST_PATCH_CELLS, _FAINT_CELL = 8, 0.08
+"""A surface that is smaller and joins no other is an outlier. A faint cell counts for little."""
 _SOLE_M, _TRAIL_M = 0.03, 0.07
 """How far ground reaches around a sole, and to each side of a stride over even ground."""
-_TRAIL_STD_M = 0.003
+_TRAIL_STDS = 2
+_LEAST_STRIDE_ENDS = 4
 
 
 @dataclass(frozen=True)
@@ -42,30 +42,55 @@ class Ground:
     @classmethod
     def seen(cls, grid: Grid, votes: Votes) -> "Ground":
         # From afar, a brink blurs into a slope that hangs in the air, where nearer views find nothing.
-        faint = votes.weight < _FAINT * ndimage.maximum_filter(votes.weight, 11)
+        faint = votes.weight < np.maximum(_FAINT * ndimage.maximum_filter(votes.weight, 11), _FAINT_STD_M**-2)
         top = ndimage.maximum_filter(np.where(faint, -np.inf, np.nan_to_num(votes.height, nan=-np.inf)), 11)
         hanging = faint & (votes.height < top - _SAME_SURFACE_M / 2)
         hanging |= faint & (ndimage.minimum_filter(votes.ceiling, 5) < votes.height - CLEAR_M / 2)
         height, std = _smooth(np.where(hanging, np.nan, votes.height), votes.weight * ~hanging, votes.ceiling)
-        height[_patch_sizes(height) < _LEAST_PATCH_CELLS] = np.nan
-        std = np.where(np.isnan(height), np.nan, np.hypot(std, _SYSTEMATIC_STD_M))
+        height[_patch_sizes(height, np.where(faint, _FAINT_CELL, 1)) < _LEAST_PATCH_CELLS] = np.nan
+        std = np.where(np.isnan(height), np.nan, std)
         return cls(grid, height, std, np.fmax(votes.ceiling, height), votes.wall, votes.brink)
 
     def trodden(self, stood: Footholds) -> "Ground":
-        """With the ground that the feet vouch for, where depth has none. A sole also overrules a deeper reflection."""
-        height, std, ceiling = self.height.copy(), self.std.copy(), self.ceiling.copy()
-        soles = np.repeat(stood.sole[:, None], 2, 1)
-        trail = _paint(self.grid, stood.strides(), _TRAIL_M)
-        sole = _paint(self.grid, soles, _SOLE_M)
+        """With the ground that the feet vouch for, where depth has none. How well feet and depth agree is the measure
+        of the errors that no averaging removes."""
+        strides, unevenness = stood.strides()
+        trail, sole = (
+            _paint(self.grid, strides, _TRAIL_M),
+            _paint(self.grid, np.repeat(stood.sole[:, None], 2, 1), _SOLE_M),
+        )
+        false = self._reflections(strides.reshape(-1, 3), trail)
+        height, ceiling = np.where(false, np.nan, self.height), np.where(false, np.inf, self.ceiling)
+        index, inside = self.grid.cells(stood.sole)
+        shared = _spread_of((height[index] - stood.sole[:, 2])[inside], unevenness)
+        std = np.where(false, np.nan, np.maximum(self.std, shared))
+        # A foot on an edge stands lower than the top, and partly beside it.
         highest = ndimage.maximum_filter(np.nan_to_num(height, nan=-np.inf), 7)
-        # A foot on an edge stands lower than the top and partly beside it, where rays have shown that there is air.
-        lowest_ray = ndimage.maximum_filter(ceiling, 7)
-        reflection = (highest < sole - 2 * CLEAR_M) & (lowest_ray < sole - CLEAR_M)
-        for layer, layer_std in ((sole, footholds.STD_M), (trail, _TRAIL_STD_M)):
-            taken = np.isnan(height) & (layer < ceiling + CLEAR_M / 2) & ~(highest > layer + CLEAR_M / 2)
-            taken |= reflection & (layer is sole)
+        for layer, layer_std in ((sole, shared), (trail, _TRAIL_STDS * shared)):
+            taken = np.isnan(height) & (layer < ceiling + CLEAR_M / 2) & (highest < layer + CLEAR_M / 2)
             height[taken], std[taken] = layer[taken], layer_std
         return replace(self, height=height, std=std, ceiling=np.fmax(ceiling, height))
+
+    def _reflections(self, soles: np.ndarray, trail: np.ndarray) -> np.ndarray:
+        """The hollows that feet have walked across: a glossy floor's, where the camera sees a mirror image."""
+        level = np.fmin(self.height, self.ceiling)
+        index, inside = self.grid.cells(soles)
+        afloat = inside & (ndimage.maximum_filter(level, 7)[index] < soles[:, 2] - 2 * CLEAR_M)
+        if not afloat.any():
+            return np.zeros(self.grid.shape, bool)
+        nearest = ndimage.distance_transform_edt(np.isnan(trail), return_distances=False, return_indices=True)
+        hollows = ndimage.label(level < trail[tuple(nearest)] - CLEAR_M / 2)[0]
+        walked = hollows[index][afloat]
+        return np.isin(hollows, np.flatnonzero(np.bincount(walked)[1:] >= _LEAST_STRIDE_ENDS) + 1)
+
+
+def _spread_of(*candidates: np.ndarray) -> float:
+    """The standard deviation of the first of these sets of errors that is large enough, judged by its bulk."""
+    for errors in candidates:
+        errors = np.abs(errors[np.isfinite(errors)])
+        if len(errors) >= _LEAST_ERRORS:
+            return max(float(np.quantile(errors, 0.8)) / 1.282, _LEAST_STD_M)
+    return footholds.STD_M
 
 
 def free_space(grid: Grid, points: np.ndarray) -> np.ndarray:
@@ -118,16 +143,15 @@ def _smooth(height: np.ndarray, weight: np.ndarray, ceiling: np.ndarray) -> tupl
                     pair = 4 / (1 / weight[i + di, j + dj] + 1 / weight[i - di, j - dj]) / (di * di + dj * dj)
                     total, shift, square = total + pair, shift + pair * off, square + pair * off * off
             if known or (total > 0 and centre < ceiling[i, j] + CLEAR_M / 2):
-                # Neighbouring points share their errors, about four at a time.
-                smooth[i, j], std[i, j] = centre + shift / total, np.sqrt((4 + square / 4) / total)
+                smooth[i, j], std[i, j] = centre + shift / total, np.sqrt((1 + square / 8) / total)
     return smooth, std
 
 
-def _patch_sizes(height: np.ndarray) -> np.ndarray:
+def _patch_sizes(height: np.ndarray, size: np.ndarray) -> np.ndarray:
     """How many cells each cell is joined to without a jump in height."""
     joined = np.zeros((2 * height.shape[0] - 1, 2 * height.shape[1] - 1), bool)
     joined[::2, ::2] = np.isfinite(height)
     joined[1::2, ::2] = np.abs(np.diff(height, axis=0)) < 2 * _SAME_SURFACE_M
     joined[::2, 1::2] = np.abs(np.diff(height, axis=1)) < 2 * _SAME_SURFACE_M
     labels = ndimage.label(joined)[0][::2, ::2]
-    return np.bincount(labels.ravel())[labels]
+    return np.bincount(labels.ravel(), size.ravel())[labels]

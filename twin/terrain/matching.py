@@ -5,14 +5,15 @@ from dataclasses import dataclass
 import numba
 import numpy as np
 
+from twin import frames
 from twin.terrain.camera import warp_terms
 from twin.terrain.surfels import MAX_RANGE_M, Surfels
 
 _STRIDE = 3
 _FLAT_NOISES = 1.8
-_GENTLE = 0.95
-"""Ground with a normal this near the vertical is taken to fix height and tilt only. The noise in its normal would
-otherwise pass for a grip on x, y and yaw."""
+_GROUND_NORMAL, _ALIKE = 0.8, 0.97
+"""A normal this near the mean of its frame's ground is replaced by that mean. Its noise would otherwise pass for a
+grip on what a flat floor leaves free: x, y, yaw, and the camera's pitch against its warp."""
 _LEAST_STD_M = 0.0005
 
 
@@ -22,6 +23,8 @@ class Probes:
 
     point: np.ndarray
     normal: np.ndarray
+    ground_normal: np.ndarray
+    """[set, 3]"""
     stretch: np.ndarray
     """How far a point moves per pixel of disparity that it loses."""
     terms: np.ndarray
@@ -31,7 +34,8 @@ class Probes:
 class Views:
     """The flat pieces of surface in some frames."""
 
-    def __init__(self, surfels: Surfels) -> None:
+    def __init__(self, surfels: Surfels, axes: np.ndarray) -> None:
+        """`axes` need only be good enough to tell the ground from the walls."""
         self.left, self.up, self.gain = surfels.left, surfels.up, surfels.gain
         self.noise_px, self.terms, self.planes = surfels.noise_px, warp_terms(self.left, self.up), surfels.planes.copy()
         flat = (self.planes[..., 3] < _FLAT_NOISES * self.noise_px) & (self.planes[..., 0] > self.gain / MAX_RANGE_M)
@@ -43,11 +47,17 @@ class Views:
         disparity, slopes = self._probed[..., :1], self._probed[..., 1:3]
         normal = np.concatenate([disparity - (slopes * self._rays[:, 1:]).sum(-1, keepdims=True), slopes], -1)
         self._normal = -normal / np.linalg.norm(normal, axis=-1, keepdims=True)
+        self.ground_normal = axes[:, 2]
+        """[frames, 3]: the mean normal of the ground in the camera's frame, or zero."""
+        for alike in (_GROUND_NORMAL, _ALIKE, 0.99):
+            total = np.sum(self._normal, 1, where=self._normal @ self.ground_normal[..., None] > alike)
+            self.ground_normal = total / np.maximum(np.linalg.norm(total, axis=1, keepdims=True), 1e-9)
 
     def probes(self, eye: np.ndarray, axes: np.ndarray, warp: np.ndarray) -> Probes:
         disparity = (self._probed[..., 0] - self._terms @ warp)[..., None]
         reach = self.gain / disparity * (self._rays @ axes.swapaxes(1, 2))
-        return Probes(eye[:, None] + reach, self._normal @ axes.swapaxes(1, 2), reach / disparity, self._terms)
+        normals = self._normal @ axes.swapaxes(1, 2), frames.rotate(axes, self.ground_normal)
+        return Probes(eye[:, None] + reach, *normals, reach / disparity, self._terms)
 
     def sees(self, points: np.ndarray) -> np.ndarray:
         """Whether points in a camera's frame lie well within its image."""
@@ -62,7 +72,7 @@ class Views:
         A row is the distance's derivative by the probes' shift, their turn about the frame's eye, and the warp; and
         then the distance. One that is well beyond its noise and `slack` counts for little.
         """
-        source = probes.point, probes.normal, probes.stretch, probes.terms
+        source = probes.point, probes.normal, probes.ground_normal, probes.stretch, probes.terms
         target = self.planes, self.terms, self.terms @ warp, self.left, self.up, eye, axes
         return _match(np.ascontiguousarray(pairs), *source, *target, self.gain, self.noise_px / 2, float(slack))
 
@@ -72,6 +82,7 @@ def _match(
     pairs: np.ndarray,
     point: np.ndarray,
     normal: np.ndarray,
+    usual: np.ndarray,
     stretch: np.ndarray,
     probe_terms: np.ndarray,
     planes: np.ndarray,
@@ -107,15 +118,16 @@ def _match(
             if not size > 1.95:  # the normals differ by over 25°
                 continue
             nx, ny, nz = nx / size, ny / size, nz / size
+            if nx * usual[s, 0] + ny * usual[s, 1] + nz * usual[s, 2] > _ALIKE:
+                nx, ny, nz = usual[s, 0], usual[s, 1], usual[s, 2]
             probe_lever = nx * stretch[s, n, 0] + ny * stretch[s, n, 1] + nz * stretch[s, n, 2]
-            if nz > _GENTLE:
-                nx, ny, nz = 0.0, 0.0, 1.0
+            lever = (nx * x + ny * y + nz * z) * ahead / gain
             row[0], row[1], row[2] = nx, ny, nz
             row[3], row[4], row[5] = y * nz - z * ny, z * nx - x * nz, x * ny - y * nx
             for k in range(6):
-                row[6 + k] = probe_lever * probe_terms[n, k] - ahead * unit * terms[i, j, k]
+                row[6 + k] = probe_lever * probe_terms[n, k] - lever * terms[i, j, k]
             row[12] = unit * (mx * ahead + my * side + mz * above - gain)
-            variance = noise_px**2 * (probe_lever**2 + (ahead * unit) ** 2) + _LEAST_STD_M**2
+            variance = noise_px**2 * (probe_lever**2 + lever**2) + _LEAST_STD_M**2
             weight = 1 / variance / (1 + row[12] ** 2 / (9 * (variance + slack**2))) ** 2
             for a in range(13):
                 weighted = weight * row[a]

@@ -1,6 +1,6 @@
 """The ground as planar patches, carried on into the cells that nobody saw as far as the rays allow."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 
 import numba
 import numpy as np
@@ -17,7 +17,8 @@ _TYPICAL_STD_M, _LEVEL_M = 0.002, 0.0015
 _LEAST_CELLS, _LEAST_WEIGHT = 10, 1.5
 """Of a patch. A cell of typical accuracy, underfoot, weighs 1."""
 _LONGEST_UNSEEN = 12
-_LEAST_WALL_WEIGHT, _LEAST_WALL_M = 5e3, 0.04
+_BLUR_CELLS, _BLUR_M = 17, 0.08
+_LEAST_WALL_WEIGHT, _LEAST_WALL_M, _WALL_CELLS = 5e3, 0.04, 8
 _LEAST_PIT_M = 0.05
 _STEPS = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
@@ -44,11 +45,7 @@ def tolerance_at(path_distance: np.ndarray) -> np.ndarray:
 
 def find_patches(ground: Ground, path_distance: np.ndarray) -> Patches:
     tolerance = tolerance_at(path_distance)
-    # What lies just below a brink and above a void is the brink's blur.
-    below = ndimage.maximum_filter(np.nan_to_num(ground.height, nan=-np.inf), 9) - ground.height
-    blur = (below > _TOLERANCE_M) & (below < 3 * CLEAR_M)
-    blur &= ndimage.minimum_filter(ground.ceiling, 9) < ground.height - CLEAR_M / 2
-    seeds = np.flatnonzero((ground.std < tolerance) & ~blur)
+    seeds = np.flatnonzero(ground.std < tolerance)
     # Patches start in the middle of even ground, near the path.
     height = np.nan_to_num(ground.height, nan=1e3)
     bend = ndimage.uniform_filter(np.minimum(np.abs(ndimage.laplace(height)), 0.05), 7)
@@ -58,9 +55,26 @@ def find_patches(ground: Ground, path_distance: np.ndarray) -> Patches:
     label, planes = _grow(ground.height, weight, slack, ground.ceiling + CLEAR_M / 2, order)
     label[np.isnan(ground.height) | (label < 0)] = -1
     _settle_borders(label, planes, ground.height)
+    label[_blurs(label, len(planes), ground)[label]] = -1
     planes = _refitted(label, len(planes), ground.height, weight)
     patches = _with_walls(Patches(label, planes, label >= 0), ground)
-    return _with_pits(_spread(patches, ground.ceiling), ground)
+    faces = np.where(patches.sure & (label < 0), patches.label, -1)
+    patches = _with_pits(_spread(patches, ground.ceiling), ground)
+    # A face has something solid behind it.
+    return replace(patches, sure=patches.sure | (ndimage.maximum_filter(faces, 2 * _WALL_CELLS + 1) == patches.label))
+
+
+def _blurs(label: np.ndarray, count: int, ground: Ground) -> np.ndarray:
+    """Per patch, and then True for -1: whether it is the blur of a brink, a sliver that hangs above something lower,
+    and is faint or just below a broad patch."""
+    core = (ndimage.minimum_filter(label, 7) == ndimage.maximum_filter(label, 7)) & (label >= 0)
+    cells = np.bincount(label[label >= 0], minlength=count)
+    broad = np.append(np.bincount(label[core], minlength=count) > 0.2 * cells, False)[label]
+    above = ndimage.maximum_filter(np.where(broad, ground.height, -np.inf), _BLUR_CELLS) - ground.height
+    below = ndimage.minimum_filter(np.fmin(ground.height, ground.ceiling), _BLUR_CELLS) - ground.height
+    doubtful = ((above > 0) & (above < _BLUR_M)) | ((ground.std > _TYPICAL_STD_M) & (below < -CLEAR_M))
+    hanging = (label >= 0) & ~broad & doubtful & (below < -_TOLERANCE_M / 2)
+    return np.append(np.bincount(label[hanging], minlength=count) > cells / 2, True)
 
 
 def _refitted(label: np.ndarray, count: int, height: np.ndarray, weight: np.ndarray) -> np.ndarray:
@@ -89,8 +103,10 @@ def _with_level_patches(patches: Patches, parts: np.ndarray, heights: np.ndarray
 
 def _with_walls(patches: Patches, ground: Ground) -> Patches:
     """An upright face belongs to the patch on top of it. If nobody saw one, it is as high as it was seen to be."""
-    top, weight = ground.wall[..., 2], ground.wall[..., 3]
-    face = (patches.label < 0) & (weight > 0)
+    # A face runs through cells that are partly air, so it claims their neighbours that no ray crossed.
+    weight = ndimage.maximum_filter(ground.wall[..., 3], 3)
+    top = ndimage.maximum_filter(np.where(ground.wall[..., 3] > 0, ground.wall[..., 2], -np.inf), 3)
+    face = (patches.label < 0) & (weight > 0) & (top < ground.ceiling + 2 * CLEAR_M)
     least = ndimage.maximum_filter(np.where(face, top - CLEAR_M, -np.inf), 7)
     topped = _spread(patches, np.where(least > -np.inf, ground.ceiling, -np.inf), least).label
     face &= weight > _LEAST_WALL_WEIGHT

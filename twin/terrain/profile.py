@@ -7,8 +7,10 @@ from scipy import ndimage
 
 SAMPLE_M = 0.005
 _JUMP_M, _LEAST_EDGE_M, _SAME_EDGE_M = 0.008, 0.02, 0.06
-_LEAST_GAP_DEPTH_M, _WIDEST_GAP_M, _NARROW_GAP_M = 0.1, 1.5, 0.6
-_WIDEST_HURDLE_M, _DEEPEST_TREAD_M = 0.4, 0.55
+_LEAST_GAP_DEPTH_M, _WIDEST_GAP_M, _NARROW_GAP_M, _SHALLOW_M = 0.1, 1.5, 0.6, 0.25
+_WIDEST_HURDLE_M, _HIGHEST_HURDLE_M, _DEEPEST_TREAD_M = 0.4, 0.6, 0.55
+_LEAST_IN_ROUGH_M = 0.08
+"""Among other bumps, a lower one is only rough ground."""
 _LEAST_SLOPE, _LEAST_RAMP_M = 0.06, 0.6
 
 
@@ -42,9 +44,21 @@ def find_features(height: np.ndarray, stood: np.ndarray) -> list[Feature]:
         group, edges = edges[:count], edges[count:]
         first, last = group[0], group[-1]
         size = last.place - first.place if kind == "gap" else abs(first.rise)
-        size = float(np.median([abs(edge.rise) for edge in group])) if kind == "stairs" else size
+        size = (
+            float(np.median(np.abs(np.diff([first.before, *(edge.after for edge in group)]))))
+            if kind == "stairs"
+            else size
+        )
+        if kind != "gap" and size < _LEAST_IN_ROUGH_M and _rough_around(height, first.place, last.place):
+            continue
         features.append(Feature(kind, size, first.place, last.place, min(first.before, last.after)))
     return sorted(features + _ramps(height), key=lambda feature: feature.first_m)
+
+
+def _rough_around(height: np.ndarray, first_m: float, last_m: float) -> bool:
+    place = SAMPLE_M * (np.flatnonzero(np.abs(np.diff(height)) > _JUMP_M) + 0.5)
+    outside = np.maximum(first_m - place, place - last_m)
+    return bool(((outside > _SAME_EDGE_M) & (outside < _DEEPEST_TREAD_M)).any())
 
 
 def _edges(height: np.ndarray) -> list[_Edge]:
@@ -67,10 +81,15 @@ def _leading_feature(edges: list[_Edge], stood: np.ndarray) -> tuple[str, int]:
         if width > _WIDEST_GAP_M:
             break
         if back:
-            walked = stood[int(first.place / SAMPLE_M) : int(edge.place / SAMPLE_M)].any() and width > _NARROW_GAP_M
+            inside, beyond = np.split(
+                stood[: int((edge.place + _DEEPEST_TREAD_M) / SAMPLE_M)], [int(edge.place / SAMPLE_M) - 2]
+            )
+            # A hollow that the robot walked through is a drop and a step. One that it fell into is still a gap.
+            walked = width > _NARROW_GAP_M and inside[int(first.place / SAMPLE_M) + 2 :].any()
+            walked = walked and (beyond[4:].any() or first.rise > -_SHALLOW_M)
             if first.rise < -_LEAST_GAP_DEPTH_M and not walked:
                 return "gap", count
-            if first.rise > 0 and width < _WIDEST_HURDLE_M:
+            if 0 < first.rise < _HIGHEST_HURDLE_M and width < _WIDEST_HURDLE_M:
                 return "hurdle", count
             break
     count = 1

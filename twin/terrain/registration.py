@@ -20,11 +20,12 @@ from twin.terrain.matching import Probes, Views
 _LAGS = (1, 3, 8)
 _REVISIT_VIEWS, _REVISIT_M = 30, 0.6
 _FOOTHOLD_VIEWS, _FOOTHOLD_MEMORY = 2, 50
-_PAIR_WEIGHT = 0.1
+_PAIR_WEIGHT = 0.02
 """A surfel serves in several pairs, and shares its errors with its neighbours."""
-_VELOCITY_ERROR_S = 0.3
+_VELOCITY_ERROR_S = 0.1
 """How long an error of the measured velocity lasts."""
-_TURN_WALK, _TILT_STD_RAD, _TILT_ERROR_S = 0.001, 0.001, 2.0
+_LEAST_TILT_STD_RAD, _TILT_ERROR_S = 0.0005, 2.0
+_LEVEL_STD_RAD, _NEARLY_LEVEL = 0.02, 0.98
 _HELD = 1e12
 _MOST_STEPS, _SETTLED_M = 12, 0.001
 
@@ -45,6 +46,7 @@ class Registration:
     def __init__(self, views: Views, stamps: np.ndarray, motion: Motion, stood: Footholds, held: int) -> None:
         self.views, self.stamps, self.motion, self.held = views, stamps, motion, held
         self.position = motion.at(stamps).position
+        self.tilt_std = tilt_std(motion)
         self.stood = stood.between(stamps[held], stamps[-1])
         self.stood_knot = np.searchsorted((stamps[1:] + stamps[:-1]) / 2, self.stood.time)
 
@@ -53,7 +55,7 @@ class Registration:
         for _ in range(_MOST_STEPS):
             state = corrected(self.motion.at(self.stamps - camera.vector[STAMP]), twist)
             terms = [self._seen_twice(camera, state, slack), self._stood_on(camera, state, twist, slack)]
-            step, better = self._step([*terms, self._odometry(twist)], twist, camera, prior)
+            step, better = self._step([*terms, self._level(camera, state), self._odometry(twist)], twist, camera, prior)
             # A radian of pitch, or a second of offset, moves the ground by about a metre.
             moved = float(np.abs(better.vector - camera.vector)[[ANGLES.start + 1, STAMP]].max())
             twist, camera = twist + step, better
@@ -83,11 +85,24 @@ class Registration:
         seen = self.views.sees(frames.unrotate(axes[earlier], sole[:, None] - eye[earlier])) & (earlier > 0)
         foot, back = np.nonzero(seen & (seen.cumsum(1) <= _FOOTHOLD_VIEWS))
         target, level = earlier[foot, back], np.tile([0.0, 0, 1], (len(sole), 1, 1))
-        probes, slack = Probes(sole[:, None].copy(), level, 0 * level, np.zeros((1, 6))), max(slack, footholds.STD_M)
+        probes, slack = (
+            Probes(sole[:, None].copy(), level, level[:, 0].copy(), 0 * level, np.zeros((1, 6))),
+            max(slack, footholds.STD_M),
+        )
         sums = self.views.match(probes, np.column_stack([foot, target]), eye, axes, camera.vector[WARP], slack)
         sums /= (1 + _FOOTHOLD_VIEWS * footholds.STD_M**2 * sums[:, 2, 2])[:, None, None]
         by_mount = -camera.twist_jacobian(state)[target]
         return _chained(np.column_stack([knot[foot], target]), sums, eye[target], state.position, by_mount)
+
+    def _level(self, camera: Camera, state: State) -> Terms:
+        """A weak belief that ground which looks nearly level is so. It counts only until the robot has walked."""
+        normal = frames.rotate(camera.pose(state)[1], self.views.ground_normal)
+        knot = np.flatnonzero(normal[:, 2] > _NEARLY_LEVEL)
+        by_twist = _moved(normal[knot])[:, :2] * [0, 0, 0, 1, 1, 1]
+        rows = np.zeros((len(knot), 2, 13 + SIZE))
+        rows[..., :6], rows[..., 12:19] = by_twist, by_twist @ camera.twist_jacobian(state)[knot]
+        rows[..., -1] = normal[knot, :2]
+        return Terms(np.column_stack([knot, knot]), rows.swapaxes(1, 2) @ rows / _LEVEL_STD_RAD**2 / len(normal))
 
     def _odometry(self, twist: np.ndarray) -> Terms:
         """Between two knots, the corrected motion is the measured one."""
@@ -97,7 +112,7 @@ class Registration:
         rows[:, :, :6], rows[:, :, 6:12], rows[:, :, -1] = np.eye(6), -_moved(turned), np.diff(twist, axis=0)
         rows[:, :3, -1] -= turned - onward
         shift = np.maximum(np.diff(self._wander(), axis=0), 1e-8)
-        rows /= np.sqrt(np.column_stack([shift, np.outer(dt, [_TURN_WALK**2] * 3)]))[..., None]
+        rows /= np.sqrt(np.column_stack([shift, np.outer(dt, [4 * self.tilt_std**2] * 3)]))[..., None]
         return Terms(_lagged(len(twist), 1), rows.swapaxes(1, 2) @ rows)
 
     def _wander(self) -> np.ndarray:
@@ -117,7 +132,7 @@ class Registration:
         np.add.at(border, places, sums[:, :12, 12:])
         # Gravity holds the tilt. Where the session starts is the origin.
         hold = np.zeros_like(twist)
-        hold[:, 3:5] = np.minimum(np.diff(self.stamps, prepend=0) / _TILT_ERROR_S, 1)[:, None] / _TILT_STD_RAD**2
+        hold[:, 3:5] = np.minimum(np.diff(self.stamps, prepend=0) / _TILT_ERROR_S, 1)[:, None] / self.tilt_std**2
         border[:, -1] += (hold * twist).ravel()
         hold[: self.held], hold[0, [0, 1, 2, 5]] = _HELD, _HELD
         solved = splu((inner + sparse.diags_array(hold.ravel())).tocsc(), permc_spec="NATURAL").solve(border)
@@ -125,6 +140,12 @@ class Registration:
         information = reduced[:-1, :-1] + prior.information
         change = -np.linalg.solve(information, reduced[:-1, -1] + prior.information @ (camera.vector - prior.vector))
         return -(solved @ np.append(change, 1)).reshape(-1, 6), Camera(camera.vector + change, information)
+
+
+def tilt_std(motion: Motion) -> float:
+    """How good the motion is. An error of tilt, times gravity, is the error of velocity after a second."""
+    known = motion.velocity_std[np.isfinite(motion.velocity_std)]
+    return max(float(np.median(known)) / frames.GRAVITY if len(known) else 0, _LEAST_TILT_STD_RAD)
 
 
 def _lagged(count: int, lag: int) -> np.ndarray:

@@ -11,7 +11,7 @@ _LEAST_PERIOD_S = 0.095
 _SPACING_M, _TURN_M_PER_RAD = 0.05, 0.5
 """A new view is worth taking after this much travel, with turning counted as travel."""
 _IDLE_PERIOD_S, _IDLE_VIEWS = 0.5, 5
-_MOST_VIEWS, _MOST_TRAVEL_M = 240, 20.0
+_MOST_VIEWS, MOST_TRAVEL_M = 240, 20.0
 _BEHIND_M, _AHEAD_M, _MOST_MARGIN_VIEWS = 3.5, 2.0, 70
 
 
@@ -57,7 +57,7 @@ def _thinned(motion: Motion, candidates: np.ndarray) -> np.ndarray:
 def cut(position: np.ndarray) -> list[Stretch]:
     """`position` is the base's at each key time."""
     steps = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)
-    travel, load = np.cumsum(steps), np.cumsum(np.maximum(steps / _MOST_TRAVEL_M, 1 / _MOST_VIEWS))
+    travel, load = np.cumsum(steps), np.cumsum(np.maximum(steps / MOST_TRAVEL_M, 1 / _MOST_VIEWS))
     ends = np.searchsorted(load, np.linspace(0, load[-1], int(np.ceil(load[-1])) + 1)[1:-1])
     stretches = []
     for first, stop in pairwise(np.unique([0, *ends, len(position)])):

@@ -19,8 +19,8 @@ from twin.terrain.ground import Ground, free_space
 from twin.terrain.image_quality import ImageQuality
 from twin.terrain.maps import LocalMap, Terrain
 from twin.terrain.matching import Views
-from twin.terrain.registration import Registration
-from twin.terrain.stretches import Stretch, cut, key_times
+from twin.terrain.registration import Registration, tilt_std
+from twin.terrain.stretches import MOST_TRAVEL_M, Stretch, cut, key_times
 from twin.terrain.surfels import Surfels, reduce_frames, without_legs
 from twin.terrain.votes import count_votes
 
@@ -54,7 +54,7 @@ def survey(session: Session, robot: Robot, motion: Motion) -> Survey:
         nearby = _corrected(nearby, drift)
         own = _between(nearby, span[stretch.own.start], span[stretch.own.stop])
         maps.append(_local_map(robot, nearby, own, seen))
-    return Survey(_corrected(motion, drift), Terrain(maps), eyes.estimates(session) if eyes else {})
+    return Survey(_corrected(motion, drift), Terrain(maps), eyes.estimates(session, motion) if eyes else {})
 
 
 Seen = tuple[Surfels, np.ndarray, np.ndarray]
@@ -77,14 +77,14 @@ class _Eyes:
         surfels = reduce_frames(self._images(self.frame[stretch.context]), self.depth.intrinsics)
         self.nearest_m = min(self.nearest_m, surfels.nearest_m())
         held = stretch.own.start - stretch.context.start
-        views = Views(self._seen(surfels, stamps, motion, 0 * twist)[0])
-        problem = Registration(views, stamps, motion, find_footholds(motion, self.robot), held)
+        masked, _, axes = self._seen(surfels, stamps, motion, twist)
+        problem = Registration(Views(masked, axes), stamps, motion, find_footholds(motion, self.robot), held)
         self.camera, twist[:] = problem.solve(self.camera, twist)
         warp = (warp_terms(surfels.left, surfels.up) @ self.camera.vector[WARP]).astype(np.float32)
         return self._seen(replace(surfels, disparity=surfels.disparity - warp), stamps, motion, twist)
 
-    def estimates(self, session: Session) -> dict[str, Estimate]:
-        found = calibration.mount_estimates(self.camera) | self.quality.estimates(self.nearest_m)
+    def estimates(self, session: Session, motion: Motion) -> dict[str, Estimate]:
+        found = calibration.mount_estimates(self.camera, tilt_std(motion)) | self.quality.estimates(self.nearest_m)
         found["camera_horizontal_fov_deg"] = calibration.field_of_view(self.depth)
         return found | {"depth_age_s": calibration.depth_age(session, self.depth, found["camera_stamp_offset_s"])}
 
@@ -104,7 +104,9 @@ class _Eyes:
 
 
 def _local_map(robot: Robot, nearby: Motion, own: Motion, seen: Seen | None) -> LocalMap:
-    grid = Grid.around(own.state.position, REACH_M)
+    # A jump of the measured position must not make a map of acres.
+    position = own.state.position
+    grid = Grid.around(position[np.linalg.norm(position - position[0], axis=1) < 1.5 * MOST_TRAVEL_M], REACH_M)
     known = nearby.state[np.isfinite(nearby.velocity_std).all(1)]
     free = free_space(grid, np.concatenate([known.feet(robot).reshape(-1, 3), known.position]))
     ground = Ground.seen(grid, count_votes(grid, *seen, free)) if seen else Ground.unseen(grid, free)

@@ -4,6 +4,7 @@ from dataclasses import dataclass
 
 import numba
 import numpy as np
+from scipy import ndimage
 
 from twin.terrain.brinks import find_brinks
 from twin.terrain.grid import CELL_M, Grid
@@ -51,7 +52,7 @@ def count_votes(grid: Grid, surfels: Surfels, eye: np.ndarray, axes: np.ndarray,
     limit = np.minimum(free, np.where(2 * against >= np.maximum(views, 1), ceiling, np.inf)) + CLEAR_M
     height, weight, _ = _surface(points, limit)
     ceiling = np.minimum(ceiling, free)
-    return Votes(height, weight, ceiling, _walls(points, ceiling + CLEAR_M), brink)
+    return Votes(height, weight, ceiling, _walls(points, ndimage.maximum_filter(ceiling, 3) + CLEAR_M), brink)
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
@@ -68,7 +69,7 @@ def _points(
     columns: int,
 ) -> np.ndarray:
     """The surfels that lie on their own or a neighbour's flat piece of surface. One that lies across an edge hangs
-    in the air: it has no normal, and serves as a ray only."""
+    in the air: it has no normal, and serves as a ray only. So does one beyond the grid."""
     points, count = np.empty((disparity.size, 7), np.float32), 0
     for n in range(len(disparity)):
         r = axes[n]
@@ -78,7 +79,7 @@ def _points(
                 depth, rise = gain / d, np.nan
                 x = eye[n, 0] + depth * (r[0, 0] + s * r[0, 1] + u * r[0, 2]) / CELL_M
                 y = eye[n, 1] + depth * (r[1, 0] + s * r[1, 1] + u * r[1, 2]) / CELL_M
-                if not (0 < depth < MAX_RANGE_M and 0 <= x <= rows - 1 and 0 <= y <= columns - 1):
+                if not 0 < depth < MAX_RANGE_M:
                     continue
                 flat = 1.5 * noise_px + d * _ROUGH_M / depth
                 for down, across in _NEIGHBOURS:
@@ -96,6 +97,8 @@ def _points(
                     if not disparity[n, row - 1, column] < d < disparity[n, row + 1, column]:
                         continue
                     drop += depth * (up[0] - up[1]) / 2  # only its upper rim surely cleared the edge
+                if not (0 <= x <= rows - 1 and 0 <= y <= columns - 1):
+                    rise = np.nan
                 points[count, _X], points[count, _Y], points[count, _Z] = x, y, eye[n, 2] + drop
                 points[count, _WEIGHT] = 1 / ((slack * drop) ** 2 + _POSE_STD_M**2 + (_POSE_STD_RAD * depth) ** 2)
                 points[count, _RISE], points[count, _FRAME], points[count, _SLACK] = rise, n, slack * depth
@@ -155,11 +158,13 @@ def _cast_rays(points: np.ndarray, eye: np.ndarray, height: np.ndarray) -> tuple
         frame = points[n, _FRAME]
         x, y, z = eye[int(frame), 0], eye[int(frame), 1], eye[int(frame), 2]
         dx, dy, dz = points[n, _X] - x, points[n, _Y] - y, points[n, _Z] - z
-        length = max(abs(dx), abs(dy))
+        length = max(abs(dx), abs(dy), 1.0)
         dx, dy, dz = dx / length, dy / length, dz / length
         last = int(length - 1 - 3 * points[n, _SLACK] / CELL_M)
         for step in range(max(0, last - 60), last + 1):
             i, j, low = int(x + step * dx + 0.5), int(y + step * dy + 0.5), z + step * dz
+            if not (0 <= i < height.shape[0] and 0 <= j < height.shape[1]):
+                continue
             if low >= ceiling[i, j] and not low < height[i, j] - CLEAR_M:
                 continue
             if state[i, j, 1] != frame:
