@@ -14,7 +14,7 @@ _BAD_INPUT = 2
 
 
 class Job:
-    """`request` holds `inputs`, `policy`, `robot` and `map_file`; without inputs, the job is the demo."""
+    """`request` holds `inputs` and fields of `Options`; without inputs, the job is the demo."""
 
     def __init__(self, name: str, out: Path, uploads: TemporaryDirectory | None = None, **request: Any) -> None:
         """`uploads` holds the inputs until the job ends; the results then keep the session."""
@@ -51,9 +51,7 @@ class Job:
             self._uploads.cleanup()
 
 
-def _work(
-    out: str, keep_session: bool, inputs: list[str] | None = None, map_file: str | None = None, **options: Any
-) -> None:
+def _work(out: str, keep_session: bool, inputs: list[str] | None = None, **options: Any) -> None:
     from analysis.demo import run_demo
     from analysis.options import Options
     from analysis.pipeline import analyze
@@ -64,8 +62,8 @@ def _work(
     if inputs is None:
         run_demo(out, progress)
     else:
-        chosen = Options(map_file=Path(map_file) if map_file else None, **options)
-        analyze(inputs, out, chosen, progress, keep_session)
+        files: dict[str, Any] = {name: Path(options[name]) for name in options.keys() & {"map_file", "ranges"}}
+        analyze(inputs, out, Options(**options | files), progress, keep_session)
 
 
 if __name__ == "__main__":

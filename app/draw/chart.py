@@ -27,7 +27,9 @@ def stroke(x: np.ndarray, y: np.ndarray, pen: Pen, **style: Any) -> Figure:
     line = {"color": pen.colour, "dash": pen.dash, "width": pen.width, "simplify": False}
     trace = {"x": packed(x, "f8"), "y": packed(y), "mode": "lines", "line": line}
     return (
-        trace | {"name": escape(pen.name), "legendgroup": pen.name, "visible": not pen.hidden or "legendonly"} | style
+        trace
+        | {"name": escape(pen.name, quote=False), "legendgroup": pen.name, "visible": not pen.hidden or "legendonly"}
+        | style
     )
 
 
@@ -45,7 +47,7 @@ def band(low: Line, high: Line, pen: Pen) -> Figure:
 
 def title(text: str, unit: str, x: str, y: str) -> Figure:
     """Over the top left corner of these axes."""
-    label = f"<b>{escape(text)}</b>  <span style='color:{NEUTRAL}'>{unit}</span>"
+    label = f"<b>{escape(text, quote=False)}</b>  <span style='color:{NEUTRAL}'>{unit}</span>"
     place = {"xref": f"{x} domain", "yref": f"{y} domain", "x": 0, "y": 1, "xanchor": "left", "yanchor": "bottom"}
     return {"text": label, "showarrow": False, **place}
 
@@ -87,7 +89,7 @@ class TimeChart:
 
     def stances(self, contact: Line | None, between: tuple[float, float] = (0, 1), opacity: float = 0.11) -> None:
         """Shades where a foot carries load, unless the steps are too many to tell apart."""
-        runs = contact.within(self.window).runs() if contact else []
+        runs = contact.within(self.window).runs() if contact else np.empty((0, 2))
         if 0 < len(runs) <= _MOST_STANCES:
             path = "".join(f"M{start:.4f},{between[0]}H{end:.4f}V{between[1]}H{start:.4f}Z" for start, end in runs)
             style = {"fillcolor": faded(NEUTRAL, opacity), "line": {"width": 0}, "layer": "below"}

@@ -1,5 +1,6 @@
 """The pieces of a review that are text and bars. Templates escape every value, so the user's text stays text."""
 
+import math
 from datetime import datetime
 from typing import Any
 
@@ -71,8 +72,8 @@ _templates = jinja2.Environment(
 _templates.filters |= {"date": date, "duration": length, "figure": figure, "obstacle": obstacle_name}
 _templates.filters["share"] = lambda share: "–" if share is None else f"{share:.0%}"
 _templates.globals |= {"verdict_of": verdict, "error_rows": error_rows, "gap_row": gap_row, "ticks": ticks}
-_templates.globals |= {"counted": labels.counted, "isfinite": np.isfinite}
-_templates.tests["finite"] = np.isfinite
+_templates.globals |= {"counted": labels.counted, "isfinite": math.isfinite}
+_templates.tests["finite"] = math.isfinite
 
 
 def piece(name: str, *arguments: Any) -> str:

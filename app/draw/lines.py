@@ -55,7 +55,7 @@ class Line(NamedTuple):
     def runs(self) -> np.ndarray:
         """[runs, 2]: the first and last time of each stretch of true values."""
         edges = np.flatnonzero(np.diff(np.nan_to_num(self.values) > 0.5, prepend=False, append=False)).reshape(-1, 2)
-        return self.time[edges - [0, 1]]
+        return self.time[edges - np.array([0, 1])]
 
 
 def line_of(table: pd.DataFrame, column: str, zero: float) -> Line:

@@ -20,7 +20,8 @@ _PENS = {"estimated": PENS["estimated"], "measured": PENS["measured"], "twin": P
 _NEAR_S = 0.25
 _DIVERGING = [[0, MEASURED], [0.5, faded(NEUTRAL, 0.12)], [1, ESTIMATED]]
 _UNKNOWN = {"symbol": "line-ne", "size": 8, "line": {"width": 1, "color": NEUTRAL}}
-DEPTH_COLOURS, DEPTH_FAR_M = sequential.Magma_r[:-1], 3.0
+_BASE = {"symbol": "triangle-right", "size": 11, "color": "white", "line": {"width": 1, "color": "#333"}}
+DEPTH_COLOURS, DEPTH_FAR_M = sequential.Magma, 3.0
 
 
 def maps_at(signals: Signals, time: float) -> dict[str, np.ndarray]:
@@ -82,8 +83,7 @@ def _cells(maps: dict[str, np.ndarray], values: np.ndarray, scale: str) -> list[
     hover = {"hovertemplate": "%{z:.3f} m<br>%{x:.2f} m ahead, %{y:.2f} m left<extra></extra>", "hoverongaps": False}
     rows, columns = np.nonzero(np.isnan(values))
     unknown = {"x": maps["x"][columns].tolist(), "y": maps["y"][rows].tolist(), "mode": "markers", "marker": _UNKNOWN}
-    base = {"x": [0], "y": [0], "mode": "markers", "hoverinfo": "skip"}
-    base["marker"] = {"symbol": "triangle-right", "size": 11, "color": "white", "line": {"width": 1, "color": "#333"}}
+    base = {"x": [0], "y": [0], "mode": "markers", "marker": _BASE, "hoverinfo": "skip"}
     return [
         cells | hover | {"coloraxis": scale, "xgap": 1, "ygap": 1},
         unknown | {"hovertemplate": "unknown<extra></extra>"},

@@ -18,7 +18,7 @@ class Pen(NamedTuple):
 PENS = {
     "estimated": Pen("Estimated", ESTIMATED),
     "measured": Pen("Measured", MEASURED, width=1.6),
-    "twin_as_fitted": Pen("Twin as fitted", TWIN, width=1.1),
+    "twin_as_fitted": Pen("Twin as fitted", TWIN, width=1.25),
     "twin_as_trained": Pen("Twin as trained", TWIN, "2px,3px", 1.1),
 }
 """By the name of the table that they draw."""

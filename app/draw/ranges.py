@@ -6,7 +6,7 @@ import numpy as np
 
 from analysis import labels
 from analysis.results import Results
-from analysis.tuning.proposal import find_gaps
+from analysis.tuning.proposal import NO_LIMIT_RADS, find_gaps
 from twin.parameters import TABLE, Estimate
 from twin.ranges import Ranges
 
@@ -31,12 +31,13 @@ class RangeRow:
     proposed: Pair | None
     whiskers: list[Whisker]
     note: str
+    is_gap: bool
+    """The parameter is among some session's gaps."""
 
     @property
     def outside(self) -> bool:
-        """Some interval lies wholly beyond the trained range."""
         low, high = self.trained or (-np.inf, np.inf)
-        return any(whisker.low > high or whisker.high < low for whisker in self.whiskers)
+        return self.is_gap and any(whisker.low > high or whisker.high < low for whisker in self.whiskers)
 
     @property
     def changed(self) -> bool:
@@ -67,18 +68,19 @@ def range_rows(sessions: list[Results], proposed: Ranges, names: list[str] | Non
     trained, nominal = sessions[0].trained_ranges, sessions[0].nominal
     estimates = [session.estimates for session in sessions]
     rows = []
-    gaps = [gap.name for gap in find_gaps(estimates[0], trained, nominal)]
+    gaps = [gap.name for one in estimates for gap in find_gaps(one, trained, nominal)]
     for name in names or dict.fromkeys([*gaps, *TABLE]):
         found = {number: one[name] for number, one in enumerate(estimates) if name in one}
         held = np.column_stack([nominal[name]] * 2) if name in nominal and trained is not None else None
         before = (trained or {}).get(name, held)
         if found or name in proposed:
-            rows += _rows_of(name, before, proposed.get(name, before), found)
+            after = np.where(proposed[name] == NO_LIMIT_RADS, np.inf, proposed[name]) if name in proposed else before
+            rows += _rows_of(name, before, after, found, name in gaps)
     return rows
 
 
 def _rows_of(
-    name: str, trained: np.ndarray | None, proposed: np.ndarray | None, found: dict[int, Estimate]
+    name: str, trained: np.ndarray | None, proposed: np.ndarray | None, found: dict[int, Estimate], is_gap: bool
 ) -> list[RangeRow]:
     intervals = {number: np.column_stack([one.low, one.value, one.high]) for number, one in found.items()}
     tables = [table for table in (trained, proposed, *intervals.values()) if table is not None]
@@ -94,7 +96,7 @@ def _rows_of(
             if np.isfinite(ends).any()
         ]
         spans = (None if pairs is None else _span(_part(pairs, index)) for pairs in (trained, proposed))
-        rows.append(RangeRow(name, labels.title(name, part), next(spans), next(spans), whiskers, note))
+        rows.append(RangeRow(name, labels.title(name, part), next(spans), next(spans), whiskers, note, is_gap))
     return rows
 
 

@@ -29,7 +29,7 @@ def _copies(model: mujoco.MjModel) -> list[np.ndarray]:
     ]
 
 
-def faceted(vertices: np.ndarray, triangles: np.ndarray, **look: Any) -> rr.Mesh3D:
+def faceted(vertices: np.ndarray, triangles: np.ndarray, colours: np.ndarray) -> rr.Mesh3D:
     """Rerun shades by vertex normals, so a vertex on an edge is split: once for each way that its faces point."""
     corners = vertices[triangles]
     normals = np.repeat(np.cross(corners[:, 1] - corners[:, 0], corners[:, 2] - corners[:, 0]), 3, axis=0)
@@ -37,20 +37,20 @@ def faceted(vertices: np.ndarray, triangles: np.ndarray, **look: Any) -> rr.Mesh
     side = 2 * axis + (normals[np.arange(len(axis)), axis] > 0)
     split, indices = np.unique(6 * triangles.ravel() + side, return_inverse=True)
     summed = np.column_stack([np.bincount(indices, part) for part in normals.T])
-    summed /= np.linalg.norm(summed, axis=1, keepdims=True) + 1e-30
-    return rr.Mesh3D(
-        vertex_positions=vertices[split // 6], vertex_normals=summed, triangle_indices=indices.reshape(-1, 3), **look
-    )
+    unit = summed / (np.linalg.norm(summed, axis=1, keepdims=True) + 1e-30)
+    look = {"vertex_normals": unit, "vertex_colors": np.broadcast_to(colours, vertices.shape)[split // 6]}
+    return rr.Mesh3D(vertex_positions=vertices[split // 6], triangle_indices=indices.reshape(-1, 3), **look)
 
 
 def _shape(model: mujoco.MjModel, geom: int, colour: tuple[int, ...]) -> rr.AsComponents:
-    size, solid = model.geom_size[geom], {"colors": colour, "fill_mode": "solid"}
+    size = model.geom_size[geom]
+    solid: dict[str, Any] = {"colors": colour, "fill_mode": "solid"}
     match _KIND(model.geom_type[geom]):
         case _KIND.mjGEOM_MESH:
             mesh = model.mesh(model.geom_dataid[geom])
             vertices = model.mesh_vert[mesh.vertadr[0] :][: mesh.vertnum[0]]
             faces = model.mesh_face[mesh.faceadr[0] :][: mesh.facenum[0]]
-            return faceted(vertices, faces, albedo_factor=colour)
+            return faceted(vertices, faces, np.array(colour, np.uint8))
         case _KIND.mjGEOM_BOX:
             return rr.Boxes3D(half_sizes=size, **solid)
         case _KIND.mjGEOM_CAPSULE:
@@ -58,7 +58,7 @@ def _shape(model: mujoco.MjModel, geom: int, colour: tuple[int, ...]) -> rr.AsCo
         case _KIND.mjGEOM_CYLINDER:
             return rr.Cylinders3D(lengths=2 * size[1], radii=size[0], **solid)
         case _KIND.mjGEOM_SPHERE:
-            return rr.Ellipsoids3D(radii=size[0], **solid)
+            return rr.Ellipsoids3D(half_sizes=[size[0]] * 3, **solid)
     return rr.Ellipsoids3D(half_sizes=size, **solid)
 
 

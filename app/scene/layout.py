@@ -19,7 +19,7 @@ def world_view(name: str, robot: str, *extras: str) -> rrb.Spatial3DView:
 
 def blueprint(worlds: list[rrb.Spatial3DView], camera: bool, plots: dict[str, str]) -> rrb.Blueprint:
     """The worlds side by side, over the camera's view and the plots."""
-    below = [rrb.Spatial2DView(name="Depth camera", origin="/world/camera/image")] * camera
+    below: list[rrb.View] = [rrb.Spatial2DView(name="Depth camera", origin="/world/camera/image")] * camera
     legend = rrb.PlotLegend(visible=False)
     below += [rrb.TimeSeriesView(name=name, origin=path, plot_legend=legend) for path, name in plots.items()]
     rows = [rrb.Horizontal(*views) for views in (worlds, below) if views]

@@ -20,7 +20,7 @@ from twin.scan import scan_points
 _POSE_PERIOD_S, _DEPTH_PERIOD_S = 0.02, 0.1
 _MOST_DEPTH_FRAMES, _DEPTH_WIDTH_PX = 1200, 160
 _PLOT_BUCKETS = 20_000
-_GROUND = (225, 222, 215)
+_GROUND, _SHADE_PERIOD_M = (240, 237, 230), 1.6
 _COLOURS = {table: rgb(pen.colour) for table, pen in PENS.items()} | {"twin_as_trained": (150, 214, 198)}
 
 
@@ -105,7 +105,11 @@ class _Recorder:
 
     def terrain(self) -> None:
         if scene := self.results.scene:
-            self.stream.log("/world/terrain", bodies.faceted(*scene.mesh(), albedo_factor=_GROUND), static=True)
+            vertices, triangles = scene.mesh()
+            # Level ground is lit alike at any height, so the shade tells the levels apart.
+            shade = 0.84 + 0.16 * np.sin(2 * np.pi * np.repeat(scene.corners()[..., 2].max(1), 8) / _SHADE_PERIOD_M)
+            ground = bodies.faceted(vertices, triangles, np.outer(shade, _GROUND).astype(np.uint8))
+            self.stream.log("/world/terrain", ground, static=True)
 
     def height_map(self, poses: pd.DataFrame) -> None:
         """Where the policy believes the ground to be."""
@@ -128,7 +132,7 @@ class _Recorder:
         chosen = np.unique(np.searchsorted(depth.time, depth_times(self.results)).clip(max=len(depth) - 1))
         lens, fitted = depth.intrinsics, self.results.fitted
         step = -(-lens.width // _DEPTH_WIDTH_PX)
-        images = np.stack([image[::step, ::step].copy() for image in depth.read(chosen)])
+        images = np.stack([image[::step, ::step].copy() for image in depth.read(chosen.tolist())])
         size = images.shape[:0:-1]
         pinhole = rr.Pinhole(
             resolution=size,
@@ -141,6 +145,7 @@ class _Recorder:
             format=rr.components.ImageFormat(*size, channel_datatype="U16"),
             meter=1 / depth.metres_per_count,
             colormap="magma",
+            point_fill_ratio=0.5,
             depth_range=[0, 3 / depth.metres_per_count],
         )
         self.stream.log("/world/camera/image", pinhole, static=True)
@@ -161,10 +166,12 @@ class _Recorder:
         if not signals.line("measured", "vx"):
             wanted = {f"q_{joint}": f"{self.robot_model.joints[joint]} (rad)" for joint in range(3)}
         for column, name in wanted.items():
-            for table, pen in PENS.items():
+            for table in ("twin_as_fitted", "measured", "estimated"):
                 if line := signals.measured(column) if table == "measured" else signals.line(table, column):
                     names[f"/plots/{column}"] = name
-                    self._series(f"/plots/{column}/{table}", line.thinned(_PLOT_BUCKETS), pen.name, _COLOURS[table])
+                    self._series(
+                        f"/plots/{column}/{table}", line.thinned(_PLOT_BUCKETS), PENS[table].name, _COLOURS[table]
+                    )
         return names
 
     def _series(self, entity: str, line: Line, name: str, colour: tuple[int, ...]) -> None:

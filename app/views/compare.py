@@ -1,5 +1,7 @@
 """Two sessions, or two policies on one session."""
 
+from typing import Any
+
 import streamlit as st
 
 from analysis.results import Results
@@ -9,7 +11,7 @@ from app.draw import plots
 from app.views.context import Review, library, signals_of, typed
 from policies.runtime import bundled_policies
 
-_CHOICE = {"label_visibility": "collapsed", "width": 420}
+_CHOICE: dict[str, Any] = {"label_visibility": "collapsed", "width": 420}
 
 
 def show(review: Review) -> None:

@@ -1,25 +1,30 @@
 """Trained against proposed ranges: edit them, try them in the twin, and take them to a trainer."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
+from typing import Any
 
 import numpy as np
 import streamlit as st
-from analysis.tuning.setup import Setup
-from analysis.tuning.trainers import TRAINERS, write_for
 from numpy.typing import ArrayLike
 
 from analysis import labels
 from analysis.results import Results
+from analysis.tuning.legged_gym import FORKS
 from analysis.tuning.proposal import propose_from
+from analysis.tuning.setup import Setup
+from analysis.tuning.trainers import TRAINERS, write_for
 from analysis.verdict import first_failure, obstacle_name, verdict
 from analysis.what_if import WhatIf, what_if
 from app import widgets
 from app.draw import plots
 from app.draw.ranges import range_rows
-from app.views.context import Review, library
+from app.views.context import Review, library, typed
+from policies.runtime import bundled_policies
 from recorder.errors import InputError
 from twin.parameters import TABLE
 from twin.ranges import Ranges, parse_ranges
+
+_FORM_PX = 600
 
 
 @dataclass(frozen=True)
@@ -28,6 +33,7 @@ class Request:
     time: float
     change: str
     values: dict[str, ArrayLike]
+    policy: str | None
     ranges: Ranges | None
 
 
@@ -43,15 +49,22 @@ def show(review: Review) -> None:
     ranges = (propose_from(sessions) if len(sessions) > 1 else results.proposed_ranges) | edits
     with tools:
         st.space("stretch")
-        with st.popover("Edit a range", icon=":material/edit:"):
+        with st.popover("Edit a range", icon=":material/edit:"), st.container(width=_FORM_PX):
             _edit(results, ranges, edits)
-        with st.popover("What if", icon=":material/science:", key="what if", on_change="rerun"):
+        with (
+            st.popover("What if", icon=":material/science:", key="what if", on_change="rerun"),
+            st.container(width=_FORM_PX),
+        ):
             request = _what_if_form(review, ranges)
-        with st.popover("Config for a trainer", icon=":material/download:", type="primary"):
+        with (
+            st.popover("Config for a trainer", icon=":material/download:", type="primary"),
+            st.container(width=_FORM_PX),
+        ):
             _download(results, ranges)
     _tries(review, request)
     names = [one.summary.name for one in sessions] if len(sessions) > 1 else []
-    widgets.panel("ranges", range_rows(sessions, ranges), names)
+    tested = {} if edits or names else results.summary.metrics
+    widgets.panel("ranges", range_rows(sessions, ranges), tested, names)
 
 
 def _others(review: Review) -> list[Results]:
@@ -64,7 +77,11 @@ def _others(review: Review) -> list[Results]:
     }
     if not alike:
         return []
-    look = {"placeholder": "Add sessions of the same robot and policy", "label_visibility": "collapsed", "width": 480}
+    look: dict[str, Any] = {
+        "placeholder": "Add sessions of the same robot and policy",
+        "label_visibility": "collapsed",
+        "width": 480,
+    }
     return [alike[place] for place in st.multiselect("Other sessions", alike, key=f"others {review.key}", **look)]
 
 
@@ -81,14 +98,17 @@ def _numbers(name: str, label: str, values: np.ndarray, key: str) -> np.ndarray:
         now = factor * {"Low": np.min, "High": np.max}.get(label, np.mean)(chosen[index::3])
         shown = float(f"{now:.4g}") if np.isfinite(now) else None
         text = ", ".join(filter(None, [label, part])) + (f" ({unit})" if unit else "")
-        typed = column.number_input(text, value=shown, format="%g", key=f"{key} {name} {label} {index} {shown}")
-        if typed is not None and typed != shown:
-            chosen[index::3] = typed / factor
+        step = 10.0 ** np.floor(np.log10(abs(shown or 1)) - 1)
+        entered = column.number_input(
+            text, value=shown, step=float(step), format="%g", key=f"{key} {name} {label} {index} {shown}"
+        )
+        if entered is not None and entered != shown:
+            chosen[index::3] = entered / factor
     return chosen
 
 
 def _edit(results: Results, ranges: Ranges, edits: Ranges) -> None:
-    name = st.selectbox("Parameter", _parameters(results), format_func=labels.title, key="edited", width=400)
+    name = st.selectbox("Parameter", _parameters(results), format_func=labels.title, key="edited")
     now = ranges.get(name, np.column_stack([results.nominal[name]] * 2))
     with st.form("edit", border=False):
         low, high = _numbers(name, "Low", now[:, 0], "edit"), _numbers(name, "High", now[:, 1], "edit")
@@ -114,23 +134,30 @@ def _what_if_form(review: Review, ranges: Ranges) -> Request | None:
         return None
     obstacles = sorted(summary.obstacles, key=lambda one: one is not first_failure(summary))
     places = {f"{obstacle_name(one)} at {one.time - summary.start:.1f} s": one for one in obstacles}
-    place = st.selectbox("Where", places or ["From the cursor"], width=400)
+    place = st.selectbox("Where", places or ["From the cursor"])
     drawn = st.radio("Robots", ["As fitted", "Drawn from the proposed ranges"], horizontal=True) != "As fitted"
-    names = _parameters(results)
-    values: dict[str, ArrayLike] = {}
-    for name in st.multiselect("Set", names, None if drawn else names[:1], format_func=labels.title, width=400):
+    names = st.multiselect("Change", _parameters(results), format_func=labels.title, placeholder="Parameters")
+    values = {}
+    for name in names:
         values[name] = _numbers(name, labels.title(name), results.fitted[name], f"what if {review.key}")
+        st.caption(
+            f"Fitted: {_amount(name, results.fitted[name])}. As trained: {_amount(name, results.nominal[name])}."
+        )
+    policy = st.selectbox("Policy", bundled_policies(), None, placeholder="The one that ran", accept_new_options=True)
     if not st.button("Run the twin", type="primary", on_click=st.session_state.update, args=[{"what if": False}]):
         return None
-    changes = [_described(name, np.asarray(numbers)) for name, numbers in values.items()]
-    change = "; ".join(["Drawn from the proposed ranges"] * drawn + changes) or "Nothing changed"
+    changes = [f"{labels.title(name)} {_amount(name, numbers)}" for name, numbers in values.items()]
+    change = (
+        "; ".join(["Drawn from the proposed ranges"] * drawn + changes + [f"Policy {policy}"] * bool(policy))
+        or "Nothing changed"
+    )
     time = places[place].time if places else review.signals.zero + review.cursor
-    return Request(place, time, change, values, ranges if drawn else None)
+    return Request(place, time, change, dict(values), policy and typed(policy), ranges if drawn else None)
 
 
-def _described(name: str, numbers: np.ndarray) -> str:
+def _amount(name: str, numbers: np.ndarray) -> str:
     means = [labels.quantity(name, numbers[index::3].mean()) for index in range(len(labels.parts(name)))]
-    return f"{labels.title(name)} {means[0] if len(set(means)) == 1 else ', '.join(means)}"
+    return means[0] if len(set(means)) == 1 else ", ".join(means)
 
 
 def _tries(review: Review, request: Request | None) -> None:
@@ -139,7 +166,8 @@ def _tries(review: Review, request: Request | None) -> None:
         try:
             if request:
                 with st.spinner("Running the twins"):
-                    tries.append((request, what_if(review.results, request.time, request.values, None, request.ranges)))
+                    tried = what_if(review.results, request.time, request.values, request.policy, request.ranges)
+                    tries.append((request, tried))
         except InputError as error:
             widgets.problem("The twin did not run", error)
         if tries:
@@ -148,7 +176,14 @@ def _tries(review: Review, request: Request | None) -> None:
 
 
 def _download(results: Results, ranges: Ranges) -> None:
-    trainer = st.selectbox("Trainer", TRAINERS, width=560)
-    text = write_for(trainer, ranges, Setup.of(results))
+    trainer, setup = st.selectbox("Trainer", TRAINERS), Setup.of(results)
+    if trainer != "yaml":
+        with st.container(horizontal=True):
+            if trainer == "legged_gym":
+                setup = replace(setup, fork=st.selectbox("Fork", FORKS, list(FORKS).index(setup.fork)))
+            step_ms = st.number_input("Its physics step (ms)", 0.1, 50.0, 1000 * setup.physics_dt, 0.5, "%g")
+            friction = st.number_input("Its ground's friction", 0.01, None, setup.ground_friction, 0.1, "%g")
+        setup = replace(setup, physics_dt=step_ms / 1000, ground_friction=friction)
+    text = write_for(trainer, ranges, setup)
     st.download_button("Download", text, f"ranges{TRAINERS[trainer]}", type="primary", on_click="ignore")
-    st.code(text, None, height=260, width=560)
+    st.code(text, None, height=240)

@@ -2,9 +2,11 @@
 
 import re
 import shutil
+from contextlib import suppress
 from itertools import count
 from pathlib import Path
 from tempfile import TemporaryDirectory
+from typing import Any
 
 import streamlit as st
 from streamlit.runtime.uploaded_file_manager import UploadedFile
@@ -25,18 +27,25 @@ def _jobs() -> list[Job]:
     return []
 
 
+def _forget(job: Job) -> None:
+    with suppress(ValueError):  # Another tab was quicker.
+        _jobs().remove(job)
+
+
 def show() -> None:
     found = library(rescan=True)
     if not found:
         widgets.panel("welcome")
-    with st.container(key="view-Sessions"):
+    frame = st.container(key="view-Sessions")
+    # In a container of their own, jobs come and go without disturbing the form.
+    with frame.container():
         if _jobs():
             st.fragment(_progress, run_every=0.5 if any(job.running for job in _jobs()) else None)()
         elif not found and st.button("Run the demo", type="primary", icon=":material/play_arrow:"):
             _jobs().append(Job("Demo", _unused(Path.cwd(), "demo")))
             st.rerun()
-        with st.expander("Analyse a recording", expanded=not found, icon=":material/add:"):
-            _form(primary=bool(found))
+    with frame.expander("Analyse a recording", expanded=not found, icon=":material/add:"):
+        _form(primary=bool(found))
     if found and (place := widgets.panel("sessions", found)):
         _open(place)
 
@@ -51,7 +60,7 @@ def _form(primary: bool) -> None:
         source, options = st.columns(2, gap="medium")
         path = source.text_input("Folder or file on this machine", placeholder="field/2027-01-02")
         uploads = source.file_uploader("Or upload its files", accept_multiple_files=True)
-        own = {"accept_new_options": True, "help": "Choose one, or type the path of your own."}
+        own: dict[str, Any] = {"accept_new_options": True, "help": "Choose one, or type the path of your own."}
         policy = options.selectbox("Policy", [*bundled_policies(), _NO_POLICY], None, placeholder="Name or path", **own)
         robot, column_map = options.columns(2)
         robots = [_AS_RECORDED, *sorted(file.stem for file in BUNDLED.glob("*.yaml"))]
@@ -60,15 +69,19 @@ def _form(primary: bool) -> None:
             "robot": robot.selectbox("Robot", robots, **own),
             "map_file": column_map.text_input("Column map", help="For CSV and NPZ logs in a layout of their own."),
         }
+        mass, ranges = options.columns(2)
+        hint = "A ranges file or a saved training config, if the policy's manifest has no trained ranges."
+        choices["ranges"] = ranges.text_input("Trained ranges", help=hint)
+        mass_kg = mass.number_input("Weighed mass (kg)", value=None, help="It tells payload from motor strength.")
         if not st.form_submit_button("Analyse", type="primary" if primary else "secondary"):
             return
     try:
-        _start(path, uploads, choices)
+        _start(path, uploads, choices, mass_kg)
     except InputError as error:
         widgets.problem("The analysis did not start", error)
 
 
-def _start(path: str, uploads: list[UploadedFile], choices: dict[str, str | None]) -> None:
+def _start(path: str, uploads: list[UploadedFile], choices: dict[str, str | None], mass_kg: float | None) -> None:
     if bool(path) == bool(uploads):
         raise InputError("Give a path or upload files, but not both." if path else "Give a path, or upload files.")
     if not choices["policy"]:
@@ -76,7 +89,16 @@ def _start(path: str, uploads: list[UploadedFile], choices: dict[str, str | None
     scratch = TemporaryDirectory(prefix="pietwin-") if uploads else None
     source = _saved(uploads, Path(scratch.name)) if scratch else Path(typed(path)).resolve()
     options = {key: typed(text) for key, text in choices.items() if text and text not in (_NO_POLICY, _AS_RECORDED)}
-    _jobs().append(Job(source.name, _unused(Path.cwd() / "results", source.stem), scratch, inputs=[source], **options))
+    _jobs().append(
+        Job(
+            source.name,
+            _unused(Path.cwd() / "results", source.stem),
+            scratch,
+            inputs=[source],
+            mass_kg=mass_kg,
+            **options,
+        )
+    )
     st.rerun()
 
 
@@ -110,10 +132,10 @@ def _progress() -> None:
             elif job.error:
                 widgets.panel("notice", "fault", f"{job.name} could not be analysed", job.error, key=f"job {job.out}")
             else:
-                _jobs().remove(job)
+                _forget(job)
                 library(rescan=True)
                 _open(place_of(job.out))
             if st.button("Stop" if job.running else "Dismiss", key=f"stop {job.out}"):
                 job.stop()
-                _jobs().remove(job)
+                _forget(job)
                 st.rerun()

@@ -1,6 +1,6 @@
 """The verdict, and the signals behind it."""
 
-from typing import get_args
+from typing import Any, get_args
 
 import streamlit as st
 
@@ -23,7 +23,7 @@ def velocity(review: Review) -> None:
     if review.signals.line("estimated", "vx") and review.signals.line("measured", "vx"):
         table = st.container()
         parts = {"velocity": "Whole vector", "vx": "Forward", "vy": "Leftward", "vz": "Upward"}
-        part = st.segmented_control("Error of", parts, default="velocity", required=True, format_func=parts.get)
+        part = st.segmented_control("Error of", parts, default="velocity", required=True, format_func=parts.__getitem__)
         with table:
             widgets.panel("errors", review.results, part)
 
@@ -38,7 +38,7 @@ def feet(review: Review) -> None:
 
 
 def joints(review: Review) -> None:
-    keep = {"required": True, "label_visibility": "collapsed", "persist_state": "session"}
+    keep: dict[str, Any] = {"required": True, "label_visibility": "collapsed", "persist_state": "session"}
     legs = list(plots.FEET.values())
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         leg = st.segmented_control("Leg", legs, default=legs[0], key="leg", **keep)

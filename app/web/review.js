@@ -32,7 +32,11 @@ const jump = (time) => (view.end - view.start > LONG_S ? zoom(time, 8) : seek(ti
 
 // The HTML comes from the templates, which escape the user's text.
 export function panel(element, { html }, send) {
-  if (html !== undefined && element.shown !== html) element.innerHTML = element.shown = html;
+  if (html !== undefined && element.shown !== html) {
+    const unfolded = [...element.querySelectorAll("details")].map((part) => part.open);
+    element.innerHTML = element.shown = html;
+    element.querySelectorAll("details").forEach((part, index) => (part.open ||= unfolded[index]));
+  }
   element.onclick = ({ target }) => {
     const link = target.closest("[data-time], [data-open]")?.dataset;
     if (link?.time) jump(Number(link.time));

@@ -26,11 +26,11 @@ function setTime(handle, seconds) {
   return handle.viewer_control(new Uint8Array(request));
 }
 
-// Undefined until the recording has loaded.
-function getTime(handle) {
+// The time is undefined until the viewer has a recording.
+function getState(handle) {
   const state = fieldsOf(handle.viewer_state());
   const cursor = fieldsOf(state[3])[3];
-  return cursor && !state[7] ? (fieldsOf(fieldsOf(cursor)[3])[1] ?? 0) / 1e9 : undefined;
+  return { shown: cursor && (fieldsOf(fieldsOf(cursor)[3])[1] ?? 0) / 1e9, loading: 7 in state };
 }
 
 export function viewer(element, { recording, version }) {
@@ -45,13 +45,13 @@ export function viewer(element, { recording, version }) {
   let busy = false;
   async function keepInStep() {
     const handle = frame.contentWindow?.handle;
-    const shown = handle && !busy ? getTime(handle) : undefined;
+    const { shown, loading } = handle && !busy ? getState(handle) : {};
     if (shown === undefined) return;
-    frame.dataset.time = shown;
+    if (!loading) frame.dataset.time = shown;
     if (view.cursor !== agreed) {
       [busy, agreed] = [true, view.cursor];
       await setTime(handle, agreed).finally(() => (busy = false));
-    } else if (Math.abs(shown - agreed) > 0.005) {
+    } else if (!loading && Math.abs(shown - agreed) > 0.005) {
       seek((agreed = Math.min(shown, view.length)));
     }
   }

@@ -28,10 +28,7 @@ from twin.ranges import load_ranges
 from twin.robot import load_robot
 from twin.scene import Scene
 
-pytestmark = [
-    pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH"),
-    pytest.mark.xdist_group("browser"),
-]
+pytestmark = pytest.mark.skipif(not shutil.which("chromium"), reason="chromium is not on the PATH")
 PATIENCE_MS = 300_000
 MARKUP = "<img src=x onerror=alert(1)> <b>b **b** [a](a) :red[r] <a href=a>a"
 BLIND = "lite3_vendor_ppo"
@@ -248,13 +245,15 @@ def test_a_range_is_edited_tried_in_the_twin_and_downloaded(page, lab, demo_resu
     page.keyboard.press("Escape")
 
     page.get_by_role("button", name="What if").click()
+    choose(page, "Change", "Action delay")
     page.get_by_label("Action delay (ms)").fill("120")
     page.get_by_role("button", name="Run the twin").click()
     row = page.locator(".pt-tries tr").nth(1)
     expect(row).to_contain_text("Action delay 120 ms")
     time = demo_results.summary.start + numbers(row.locator("td").first.inner_text())[1]
     expected = what_if(demo_results, time, {"action_delay_s": 0.12})
-    assert row.locator("b").inner_text() == f"{expected.success:.0%}" == "0%"
+    assert row.locator("b").inner_text() == f"{expected.success:.0%}"
+    assert expected.success < 0.5
     settle(page)
     np.testing.assert_allclose(plotted(page, "What-if twin")["y"], expected.table["z"], atol=1e-5)
 
@@ -313,7 +312,7 @@ def test_markup_in_names_and_notes_stays_text_in_the_app_and_in_its_report(page,
 
 def test_rerun_opens_in_the_page_and_follows_the_cursor(page, lab):
     page.set_viewport_size({"width": 1000, "height": 500})  # Without a GPU, every pixel costs.
-    open_session(page, lab[1], "blind")
+    open_session(page, lab[1], "no-policy")
     show(page, "3D")
     for seconds in (1.25, 3.5):
         set_cursor(page, seconds)

@@ -75,15 +75,15 @@ def test_the_side_profile_stands_the_robot_on_the_measured_ground(demo_results):
     assert lowest - 0.022 == pytest.approx(np.nanmedian(here["measured"]), abs=0.01)
 
 
-def test_depth_without_data_is_clear_and_near_is_bright():
+def test_depth_without_data_is_clear_and_far_is_bright():
     address = maps.depth_picture(np.array([[np.nan, 0.0, 9.0]]))
     hole, near, far = np.array(Image.open(io.BytesIO(base64.b64decode(address.split(",")[1]))).convert("RGBA"), int)[0]
     assert (hole[3], near[3], far[3]) == (0, 255, 255)
-    assert near.sum() > far.sum()
+    assert near.sum() < far.sum()
 
 
 def test_range_rows_split_joints_by_kind_and_keep_open_bounds_open(edited):
-    friction = np.arange(12) / 100
+    friction = np.arange(12) / 50
     parameters = {
         "joint_friction_nm": Interval(value=list(friction), low=list(friction), high=list(friction + 0.01)),
         "friction": Interval(value=None, low=0.6, high=None),
@@ -93,8 +93,8 @@ def test_range_rows_split_joints_by_kind_and_keep_open_bounds_open(edited):
     rows = {row.title: row for row in range_rows([results, results], {"joint_friction_nm": np.array([[0, 0.3]])})}
 
     knee = rows["Joint friction, knee"]
-    assert [whisker.value for whisker in knee.whiskers] == [0.02, 0.05, 0.08, 0.11] * 2
-    assert (knee.measured, knee.trained, knee.changed, knee.outside) == ("0.02 to 0.12 N·m", (0, 0), True, True)
+    assert [whisker.value for whisker in knee.whiskers] == [0.04, 0.1, 0.16, 0.22] * 2
+    assert (knee.measured, knee.trained, knee.changed, knee.outside) == ("0.04 to 0.23 N·m", (0, 0), True, True)
     assert knee.percent(0) < knee.percent(0.11) < knee.percent(0.3)
     assert (rows["Ground friction"].measured, rows["Ground friction"].outside) == ("at least 0.6", False)
     assert (rows["Kp factor"].changed, len(rows["Kp factor"].whiskers)) == (False, 2)

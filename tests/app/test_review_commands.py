@@ -1,14 +1,18 @@
-import os
 import re
+from pathlib import Path
 
 import pytest
+from typer.testing import CliRunner
 
 from analysis.verdict import verdict
+from app.cli import commands
+from app.commands import review
+from recorder.errors import InputError
 
 
-def test_report_writes_one_file_with_the_verdict_and_nothing_to_fetch(pietwin, edited):
+def test_report_writes_one_file_with_the_verdict_and_nothing_to_fetch(edited):
     results = edited()
-    pietwin("report", results.folder)
+    review.report(results.folder)
     text = (results.folder / "report.html").read_text("utf-8")
     page = re.sub(r"<script.*?</script>", "", text, flags=re.DOTALL)
     assert verdict(results).headline in page
@@ -16,24 +20,36 @@ def test_report_writes_one_file_with_the_verdict_and_nothing_to_fetch(pietwin, e
     assert re.findall(r'(?:src|href)="([^"]*)', page) == ["data:,"]
 
 
-def test_compare_prints_names_as_they_are(pietwin, demo_results, edited):
-    shown = pietwin("compare", demo_results.folder, edited(name="[bold]yard").folder).stdout
+def test_compare_prints_names_as_they_are(demo_results, edited, capsys):
+    review.compare(demo_results.folder, edited(name="[bold]yard").folder)
+    shown = capsys.readouterr().out
     assert "[bold]yard" in shown
     assert "Action delay" in shown
 
 
-@pytest.mark.parametrize(
-    ("arguments", "cause"),
-    [
-        (["report", "nowhere"], "holds no results"),
-        (["report", "edited", "-o", "edited/session.mcap"], "must end in .html"),
-        (["view", "edited"], "no display"),
-        (["compare", "edited"], "Give either"),
-        (["app", "nowhere"], "not a folder"),
-    ],
-)
-def test_bad_input_gets_one_message(pietwin, edited, tmp_path, arguments, cause):
-    edited()
-    headless = {name: value for name, value in os.environ.items() if "DISPLAY" not in name}
-    (line,) = pietwin(*arguments, status=2, cwd=tmp_path, env=headless).stderr.splitlines()
-    assert cause in line
+def test_bad_input_names_its_cause_and_overwrites_nothing(edited, tmp_path, monkeypatch):
+    folder = edited().folder
+    monkeypatch.setattr("os.environ", {})
+    for command, arguments, cause in [
+        (review.report, [tmp_path], "holds no results"),
+        (review.report, [folder, folder / "summary.json"], r"must end in \.html"),
+        (review.report, [folder, folder / "summary.json" / "report.html"], "Cannot write"),
+        (review.view, [folder], "no display"),
+        (review.compare, [folder], "Give either"),
+        (review.app, [tmp_path / "nowhere"], "not a folder"),
+    ]:
+        with pytest.raises(InputError, match=cause):
+            command(*arguments)
+    assert (folder / "summary.json").read_text().startswith("{")
+
+
+def test_the_examples_in_the_manual_work(edited, tmp_path, monkeypatch, capsys):
+    manual = (Path(__file__).parents[2] / "docs" / "review.md").read_text("utf-8")
+    results = edited(tmp_path / "demo")
+    monkeypatch.chdir(tmp_path)
+    for line in re.findall(r"```sh\npietwin (.*)\n```", manual):
+        done = CliRunner().invoke(commands, line.split(), catch_exceptions=False)
+        assert (done.exit_code, bool(done.output)) == (0, True)
+    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
+    assert {path.name for path in tmp_path.iterdir()} == {"demo", "demo.rrd", "demo.html"}
+    assert verdict(results).headline in capsys.readouterr().out
