@@ -36,7 +36,7 @@ class Ground:
 
     @classmethod
     def unseen(cls, grid: Grid, ceiling: np.ndarray) -> "Ground":
-        (height, std), (wall, brink) = np.full((2, *grid.shape), np.nan), np.zeros((2, *grid.shape, 4))
+        (height, std), (wall, brink) = np.full((2, *grid.shape), np.nan), np.zeros((2, *grid.shape, 5))
         return cls(grid, height, std, ceiling, wall, brink)
 
     @classmethod

@@ -6,6 +6,7 @@ import numba
 import numpy as np
 from scipy import ndimage
 
+from twin.terrain.grid import CELL_M
 from twin.terrain.ground import Ground
 from twin.terrain.votes import CLEAR_M
 
@@ -18,7 +19,7 @@ _LEAST_CELLS, _LEAST_WEIGHT = 10, 1.5
 """Of a patch. A cell of typical accuracy, underfoot, weighs 1."""
 _LONGEST_UNSEEN = 12
 _BLUR_CELLS, _BLUR_M = 17, 0.08
-_LEAST_WALL_WEIGHT, _LEAST_WALL_M, _WALL_CELLS = 5e3, 0.04, 8
+_LEAST_WALL_WEIGHT, _LEAST_WALL_M, _WALL_CELLS, _HIDDEN_M = 5e3, 0.04, 8, 1.5
 _LEAST_PIT_M = 0.05
 _STEPS = ((1, 0), (-1, 0), (0, 1), (0, -1))
 
@@ -57,10 +58,13 @@ def find_patches(ground: Ground, path_distance: np.ndarray) -> Patches:
     _settle_borders(label, planes, ground.height)
     label[_blurs(label, len(planes), ground)[label]] = -1
     planes = _refitted(label, len(planes), ground.height, weight)
-    patches = _with_walls(Patches(label, planes, label >= 0), ground)
-    faces = np.where(patches.sure & (label < 0), patches.label, -1)
-    patches = _with_pits(_spread(patches, ground.ceiling), ground)
+    patches = _with_faces(Patches(label, planes, label >= 0), ground)
+    walled = _with_walls(patches, ground, path_distance)
+    walls = walled.label != patches.label
+    spread = _spread(patches, np.where(walls, -np.inf, ground.ceiling))
+    patches = _with_pits(replace(walled, label=np.where(walls, walled.label, spread.label)), ground)
     # A face has something solid behind it.
+    faces = np.where(walled.sure & (label < 0), walled.label, -1)
     return replace(patches, sure=patches.sure | (ndimage.maximum_filter(faces, 2 * _WALL_CELLS + 1) == patches.label))
 
 
@@ -101,24 +105,42 @@ def _with_level_patches(patches: Patches, parts: np.ndarray, heights: np.ndarray
     return Patches(label, planes, patches.sure | kept[parts])
 
 
-def _with_walls(patches: Patches, ground: Ground) -> Patches:
-    """An upright face belongs to the patch on top of it. If nobody saw one, it is as high as it was seen to be."""
-    # A face runs through cells that are partly air, so it claims their neighbours that no ray crossed.
-    weight = ndimage.maximum_filter(ground.wall[..., 3], 3)
-    top = ndimage.maximum_filter(np.where(ground.wall[..., 3] > 0, ground.wall[..., 2], -np.inf), 3)
-    face = (patches.label < 0) & (weight > 0) & (top < ground.ceiling + 2 * CLEAR_M)
+def _faces(patches: Patches, ground: Ground) -> tuple[np.ndarray, np.ndarray]:
+    """The free cells that an upright face claims, and its top. It runs through cells that are partly air, so it claims
+    their neighbours that no ray crossed."""
+    top = ndimage.maximum_filter(np.where(ground.wall[..., 3] > _LEAST_WALL_WEIGHT, ground.wall[..., 2], -np.inf), 3)
+    return (patches.label < 0) & np.isfinite(top) & (top < ground.ceiling + 2 * CLEAR_M), top
+
+
+def _with_faces(patches: Patches, ground: Ground) -> Patches:
+    """An upright face belongs to the patch on top of it."""
+    face, top = _faces(patches, ground)
     least = ndimage.maximum_filter(np.where(face, top - CLEAR_M, -np.inf), 7)
     topped = _spread(patches, np.where(least > -np.inf, ground.ceiling, -np.inf), least).label
-    face &= weight > _LEAST_WALL_WEIGHT
-    patches = Patches(np.where(face, topped, patches.label), patches.planes, patches.sure | (face & (topped >= 0)))
+    label = np.where(face, topped, patches.label)
+    return Patches(label, patches.planes, label >= 0)
+
+
+def _with_walls(patches: Patches, ground: Ground, path_distance: np.ndarray) -> Patches:
+    """A face whose top nobody saw is as high as it was seen to be, and fills the ground that it hides from the path."""
+    face, top = _faces(patches, ground)
     beside = ndimage.maximum_filter(np.nan_to_num(patches.height, nan=-np.inf), 11)
-    parts, count = ndimage.label(face & (topped < 0) & (top > beside + _LEAST_WALL_M), np.ones((3, 3)))
-    heights = np.full(count, np.nan)
+    parts, count = ndimage.label(face & (top > beside + _LEAST_WALL_M), np.ones((3, 3)))
+    floor = _spread(patches, np.full_like(top, np.inf)).height
+    bottom, heights = np.where(ground.wall[..., 3] > 0, ground.wall[..., 4], np.inf), np.full(count, np.nan)
     for part, window in enumerate(ndimage.find_objects(parts)):
         cells = parts[window] == part + 1
-        if cells.sum() >= _LEAST_CELLS / 2:
-            heights[part] = np.quantile(top[window][cells], 0.9)
-    return _with_level_patches(patches, parts, heights)
+        height = np.quantile(top[window][cells], 0.9)
+        # What does not reach half way down to the ground is an overhang, or the camera's fancy.
+        if cells.sum() >= _LEAST_CELLS and bottom[window].min() < (height + floor[window][cells].mean()) / 2:
+            heights[part] = height
+    walled = _with_level_patches(patches, parts, heights)
+    if np.isnan(heights).all():
+        return walled
+    away, nearest = ndimage.distance_transform_edt(walled.label == patches.label, CELL_M, return_indices=True)
+    wall = walled.label[tuple(nearest)]
+    hidden = (walled.label < 0) & (path_distance - path_distance[tuple(nearest)] > 0.7 * away) & (away < _HIDDEN_M)
+    return replace(walled, label=np.where(hidden & (walled.planes[wall, 0] < ground.ceiling), wall, walled.label))
 
 
 def _with_pits(patches: Patches, ground: Ground) -> Patches:

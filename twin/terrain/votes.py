@@ -35,9 +35,9 @@ class Votes:
     ceiling: np.ndarray
     """The ground lies below this, since rays passed here. Infinite where none did."""
     wall: np.ndarray
-    """[rows, columns, 4]: an upright face's mean place within the cell, its highest point and its weight."""
+    """[rows, columns, 5]: an upright face's mean place within the cell, its top, its weight and its bottom."""
     brink: np.ndarray
-    """The same for an edge that was seen from above."""
+    """The same, but for the bottom, of an edge that was seen from above."""
 
 
 def count_votes(grid: Grid, surfels: Surfels, eye: np.ndarray, axes: np.ndarray, free: np.ndarray) -> Votes:
@@ -178,12 +178,13 @@ def _cast_rays(points: np.ndarray, eye: np.ndarray, height: np.ndarray) -> tuple
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
 def _walls(points: np.ndarray, limit: np.ndarray) -> np.ndarray:
-    wall = np.zeros((*limit.shape, 4))
+    wall = np.zeros((*limit.shape, 5))
     for n in range(len(points)):
         i, j, z = int(points[n, _X] + 0.5), int(points[n, _Y] + 0.5), points[n, _Z]
         if abs(points[n, _RISE]) < _WALL_NORMAL and z < limit[i, j]:
             weight = 1 / (points[n, _SLACK] ** 2 + 0.005**2)
             wall[i, j, 2] = max(wall[i, j, 2], z) if wall[i, j, 3] else z
+            wall[i, j, 4] = min(wall[i, j, 4], z) if wall[i, j, 3] else z
             wall[i, j, 3] += weight
             wall[i, j, 0] += (points[n, _X] - i - wall[i, j, 0]) * weight / wall[i, j, 3]
             wall[i, j, 1] += (points[n, _Y] - j - wall[i, j, 1]) * weight / wall[i, j, 3]
