@@ -5,6 +5,7 @@ The packets are built here with `struct`, from the vendor's headers, and not wit
 
 import json
 import socket
+import sqlite3
 import struct
 import sys
 import time
@@ -39,6 +40,17 @@ def ground_frame(number: int, width: int, height: int) -> np.ndarray:
 
 def write_realsense(path: Path, width: int, height: int, count: int = LOOP_FRAMES, with_gyro: bool = False) -> None:
     """A recording by the SDK itself, from a software device. Frame n is stamped 1.7e9 + n / 30 s."""
+    for _ in range(5):  # on a busy machine the SDK drops frames as it writes
+        path.unlink(missing_ok=True)
+        _write_realsense(path, width, height, count, with_gyro)
+        with closing(sqlite3.connect(path)) as file:
+            query = "select count(*) from messages join topics on topics.id = topic_id where name like '%/data%'"
+            if file.execute(query).fetchone()[0] == count * (1 + with_gyro):
+                return
+    raise RuntimeError("The RealSense SDK keeps dropping frames while it writes.")
+
+
+def _write_realsense(path: Path, width: int, height: int, count: int, with_gyro: bool) -> None:
     import pyrealsense2 as rs
 
     def filled(value, **fields):
@@ -109,7 +121,7 @@ def controller(port: int, command_port: int, seconds: float, tap_name: str, came
         if camera_file:
             import pyrealsense2 as rs
 
-            pipeline, config, queue = rs.pipeline(), rs.config(), rs.frame_queue(15)
+            pipeline, config, queue = rs.pipeline(), rs.config(), rs.frame_queue(100, keep_frames=True)
             config.enable_device_from_file(camera_file, repeat_playback=True)
             pipeline.start(config, queue)
         print("ready", flush=True)

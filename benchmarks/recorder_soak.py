@@ -7,15 +7,18 @@ import argparse
 import json
 import os
 import signal
+import socket
 import subprocess
 import sys
 import tempfile
 import time
+from contextlib import closing
 from pathlib import Path
 
 import numpy as np
 
 from benchmarks import recorder_rig as rig
+from recorder.pietwin_tap import Tap
 from recorder.reader import read_session
 
 
@@ -67,7 +70,7 @@ def soak(folder: Path, seconds: float, rate_hz: float, depth: str, size: tuple[i
         "recorded twice": len(session.channels["joints"]) - len(np.unique(session.channels["joints"]["tick"])),
         "commands lost": seen["steps"] - len(session.channels["targets"]),
         "tap steps lost": seen["steps"] - len(session.channels["policy"]),
-        "recorder's share of a core": round((cpu[-1] - cpu[0]) / (times[-1] - times[0]), 3),
+        "recorder's share of a core": round(float((cpu[-1] - cpu[0]) / (times[-1] - times[0])), 3),
         "memory by quarter, MB": [round(float(np.median(part))) for part in np.array_split(memory, 4)],
         "tap.step, median and 99%, ms": np.round(1e3 * np.array(seen["cost_s"]["step"]), 3).tolist(),
         "events": sorted({event.kind for event in session.events}),
@@ -76,6 +79,7 @@ def soak(folder: Path, seconds: float, rate_hz: float, depth: str, size: tuple[i
         numbers = session.depth.number
         figures["frames recorded"] = len(numbers)
         figures["frames missing from the sequence"] = int(((np.diff(numbers) - 1) % rig.LOOP_FRAMES).sum())
+        figures["the frames before those gaps"] = numbers[:-1][np.diff(numbers) % rig.LOOP_FRAMES != 1][:20].tolist()
         probes = np.linspace(0, len(numbers) - 1, 20).astype(int)
         expected = (rig.ground_frame(numbers[index], *size) for index in probes)
         figures["frames with wrong pixels"] = sum(
@@ -87,6 +91,30 @@ def soak(folder: Path, seconds: float, rate_hz: float, depth: str, size: tuple[i
     return figures
 
 
+def kill_once(path: Path, after_s: float) -> float:
+    """Kills a recorder of state and depth with SIGKILL, and returns how many seconds its file lacks."""
+    port, pixels = rig.free_port(), rig.ground_frame(0, 424, 240)
+    name = f"pietwin-kill-{port}"
+    recorder = start_recorder(path, "--listen", "127.0.0.1", "--ports", port, "--tap", name, "--camera", "off")
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as link, closing(Tap(name=name)) as tap:
+        begun = time.monotonic()
+        for tick in range(round(1000 * after_s)):
+            time.sleep(max(begun + tick / 1000 - time.monotonic(), 0))
+            link.sendto(rig.state_packet(tick), ("127.0.0.1", port))
+            if tick % 33 == 0:
+                tap.depth(pixels, tick, (212, 212, 212, 120))
+        recorder.kill()
+        recorder.communicate()
+    session = read_session(path)
+    states = len(session.channels.get("joints", ()))
+    frames = (
+        sum(np.array_equal(frame, pixels) for frame in session.depth.read(range(len(session.depth))))
+        if session.depth
+        else 0
+    )
+    return after_s - min(states / 1000, frames * 0.033)
+
+
 def main() -> None:
     parser = argparse.ArgumentParser(description=__doc__)
     parser.add_argument("--seconds", type=float, default=600)
@@ -94,10 +122,16 @@ def main() -> None:
     parser.add_argument("--depth", choices=("camera", "tap", "none"), default="camera")
     parser.add_argument("--size", default="848x480")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that runs the recorder")
+    parser.add_argument("--kills", type=int, help="instead, kill this many recorders at random moments")
     options = parser.parse_args()
     width, height = map(int, options.size.split("x"))
     with tempfile.TemporaryDirectory() as folder:
-        figures = soak(Path(folder), options.seconds, options.rate, options.depth, (width, height), options.python)
+        if options.kills:
+            moments = np.random.default_rng(0).uniform(0.6, 2, options.kills)
+            missing = [kill_once(Path(folder, f"{index}.mcap"), moment) for index, moment in enumerate(moments)]
+            figures = {"seconds missing, median and most": np.round(np.quantile(missing, [0.5, 1]), 3).tolist()}
+        else:
+            figures = soak(Path(folder), options.seconds, options.rate, options.depth, (width, height), options.python)
     for name, value in figures.items():
         print(f"{name:40}{value}")
 

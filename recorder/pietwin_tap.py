@@ -15,6 +15,7 @@ from __future__ import annotations
 import atexit
 import functools
 import itertools
+import re
 import socket
 import struct
 import threading
@@ -32,6 +33,7 @@ HEADER = struct.Struct("<4sIIId")
 """Magic, kind, count of this kind, bytes that follow, CLOCK_MONOTONIC in seconds."""
 FIELD = struct.Struct("<32sc3x3I")
 """Name, number type, and up to three dimensions with 0 for those not used. The numbers follow."""
+PLAIN_NAME = re.compile(r"(?!header$)[a-z][a-z0-9_]{0,31}")
 TYPES = {b"f": "<f4", b"d": "<f8", b"q": "<i8", b"H": "<u2"}
 _FIELD_TYPES = {"tick": b"q", "depth_frame": b"q", "reset": b"q", "number": b"q", "pixels": b"H"}
 _FIELD_TYPES.update(dict.fromkeys(("timestamp", "intrinsics", "metres_per_count"), b"d"))
@@ -56,6 +58,7 @@ class Tap:
         self._address = "\0" + name
         self._queues: dict[int, deque[list[bytes]]] = {STEP: deque(maxlen=5000), FRAME: deque(maxlen=60)}
         self._counts = {STEP: itertools.count(), FRAME: itertools.count()}
+        self._cameras: dict[tuple[int, ...], tuple[Sequence[float], float]] = {}
         self._fresh, self._closing = True, threading.Event()
         if owns_camera:
             with suppress(OSError), self._connect() as link:
@@ -99,9 +102,12 @@ class Tap:
     @_harmless
     def realsense(self, frame: Any) -> None:
         """A depth frame of pyrealsense2."""
-        lens, pixels = frame.profile.as_video_stream_profile().get_intrinsics(), np.asarray(frame.get_data())
-        scale = frame.as_depth_frame().get_units()
-        self.depth(pixels, frame.frame_number, (lens.fx, lens.fy, lens.ppx, lens.ppy), frame.timestamp / 1e3, scale)
+        pixels = np.asarray(frame.get_data())
+        if pixels.shape not in self._cameras:
+            lens = frame.profile.as_video_stream_profile().get_intrinsics()
+            self._cameras[pixels.shape] = (lens.fx, lens.fy, lens.ppx, lens.ppy), frame.as_depth_frame().get_units()
+        intrinsics, scale = self._cameras[pixels.shape]
+        self.depth(pixels, frame.frame_number, intrinsics, frame.timestamp / 1e3, scale)
 
     def close(self) -> None:
         """Sends what is left, for at most two seconds. It also runs at exit."""
@@ -152,6 +158,6 @@ def _field(name: str, value: Any) -> list[bytes]:
     code = _FIELD_TYPES.get(name, b"f")
     numbers = np.asarray(value.detach().cpu() if hasattr(value, "detach") else value, TYPES[code])
     shape = [size for size in numbers.shape if size != 1]
-    if not numbers.size or len(name) > 32:
-        raise ValueError("it is empty, or its name has more than 32 characters")
+    if not (numbers.size and PLAIN_NAME.fullmatch(name)):
+        raise ValueError("it is empty, or its name is not a lower-case word of up to 32 characters")
     return [FIELD.pack(name.encode(), code, *shape, *[0] * (3 - len(shape))), numbers.tobytes()]

@@ -12,7 +12,7 @@ from recorder.capture.inbox import Inbox
 from recorder.errors import InputError
 from recorder.writer import Frame
 
-_SILENCE_S = 3.0
+_SILENCE_S, _QUEUED = 3.0, 300
 _NO_CAMERA = "No RealSense camera is plugged in, or this user may not open it: check the cable and the udev rules."
 _BUSY = "Another program holds the camera. Its frames can come through the tap: call tap.realsense(frame)."
 _CLAIMED = "The controller has the camera. Its frames come through the tap, if it calls tap.realsense(frame)."
@@ -41,8 +41,6 @@ class Camera:
         """Why it might be silent."""
         self._inbox, self._mode, self._recording = inbox, mode, recording
         self._claimed, self._free = threading.Event(), threading.Event()
-        self._last_frame, self._scale = 0.0, 0.0
-        self._started = threading.Event()
 
     def give_up(self) -> None:
         """Returns once the camera is closed. It stays the controller's, which may restart and open it again."""
@@ -68,20 +66,20 @@ class Camera:
             if not self._recording and not len(context.query_devices()):
                 self.state = _NO_CAMERA
                 return True
-            pipeline = rs.pipeline(context)
-            self._started.clear()
-            device = pipeline.start(self._config(pipeline), self._take).get_device()
+            # A queue of the SDK's own takes the frames even while Python is busy. A callback would drop them.
+            pipeline, queue = rs.pipeline(context), rs.frame_queue(_QUEUED, keep_frames=True)
+            device = pipeline.start(self._config(pipeline), queue).get_device()
         except RuntimeError as error:
             busy = any(words in str(error).lower() for words in ("busy", "power state", "claim"))
             self.state = _BUSY if busy else f"The camera did not start with {'x'.join(map(str, self._mode))}: {error}"
             return not busy
         try:
-            self._scale = next((realsense.depth_scale(s) for s in device.query_sensors() if s.is_depth_sensor()), 0.001)
-            self._last_frame, self.state = self._inbox.clock.now(), "The camera sends no frames: check its cable."
-            self._started.set()
-            while not (stop.wait(0.05) or self._claimed.is_set()):
-                if self._inbox.clock.now() - self._last_frame > _SILENCE_S:
-                    break
+            scale = next((realsense.depth_scale(own) for own in device.query_sensors() if own.is_depth_sensor()), 0.001)
+            last_frame, self.state = self._inbox.clock.now(), "The camera sends no frames: check its cable."
+            while not (stop.is_set() or self._claimed.is_set()) and self._inbox.clock.now() - last_frame < _SILENCE_S:
+                came, arrived = queue.try_wait_for_frame(50)
+                if came and self._take(arrived, scale):
+                    last_frame = self._inbox.clock.now()
             pipeline.stop()
         except RuntimeError as error:
             self.state = f"The camera failed: {error}"
@@ -102,15 +100,15 @@ class Camera:
             config.enable_stream(stream)
         return config
 
-    def _take(self, arrived: Any) -> None:
-        """Runs on the SDK's thread."""
-        arrival = self._inbox.clock.now()
-        self._started.wait(1)
+    def _take(self, arrived: Any, metres_per_count: float) -> bool:
+        """Returns whether there was depth in it."""
+        arrival, has_depth = self._inbox.clock.now(), False
         for frame in arrived.as_frameset() if arrived.is_frameset() else [arrived]:
-            sample = realsense.sample_of(frame, self._scale)
+            sample = realsense.sample_of(frame, metres_per_count)
             stamps = {**sample.stamps, "arrival": arrival}
             if isinstance(sample, Frame):
-                self._last_frame = arrival
+                has_depth = True
                 self._inbox.add_frame(replace(sample, stamps=stamps))
             else:
                 self._inbox.motion.append(sample._replace(stamps=stamps))
+        return has_depth

@@ -90,7 +90,7 @@ class Recording:
             "targets": "--listen cannot see the joint commands."
             if settings.listen
             else "No controller is sending yet, or it runs on another computer: record there.",
-            "policy": "No controller with the tap is running yet. Without it, the policy's input is rebuilt from state.",
+            "policy": "No controller with the tap runs yet. Without it, the policy's input is rebuilt from the state.",
             "depth": self.camera.state if settings.use_camera else "The camera is off, and no tap sends frames.",
         }
         wanted = causes if settings.use_robot else ("depth",)

@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import math
-import re
 import socket
 import struct
 import threading
@@ -15,7 +14,7 @@ import numpy as np
 from recorder import limits
 from recorder.capture.inbox import Inbox
 from recorder.errors import InputError
-from recorder.pietwin_tap import CLAIM_CAMERA, FIELD, FRAME, HEADER, MAGIC, STEP, TYPES
+from recorder.pietwin_tap import CLAIM_CAMERA, FIELD, FRAME, HEADER, MAGIC, PLAIN_NAME, STEP, TYPES
 from recorder.session import Channel, Intrinsics
 from recorder.storage.layout import Camera
 from recorder.writer import Frame
@@ -99,7 +98,7 @@ def _fields(body: bytes) -> dict[str, np.ndarray]:
         while at < len(body):
             name, code, *sizes = FIELD.unpack_from(body, at)
             name, shape = name.split(b"\0")[0].decode().lower(), [size for size in sizes if size]
-            if not re.fullmatch(r"(?!header$)[a-z][a-z0-9_]*", name) or len(fields) == _FIELDS:
+            if not PLAIN_NAME.fullmatch(name) or len(fields) == _FIELDS:
                 raise ValueError(f"{name!r} is not a plain name, or is one too many")
             fields[name] = np.frombuffer(body, TYPES[code], math.prod(shape), at + FIELD.size).reshape(shape)
             at += FIELD.size + fields[name].nbytes

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import queue
+import tempfile
 import threading
 from pathlib import Path
 from typing import Any, Iterator
@@ -10,30 +11,47 @@ from typing import Any, Iterator
 import numpy as np
 
 from recorder import realsense
-from recorder.errors import InputError
+from recorder.errors import InputError, NotTaken
 from recorder.importers.intake import Intake
 from recorder.writer import Frame
 
 
 def import_realsense(path: Path, intake: Intake) -> None:
     motion: dict[str, list[realsense.Motion]] = {}
-    try:
-        for sample in _samples(path, intake):
-            if isinstance(sample, Frame):
-                intake.add_frame(sample)
-            else:
-                motion.setdefault(sample.signal, []).append(sample)
-    except RuntimeError as error:
-        raise InputError(f"The RealSense SDK cannot read {path}: {error}") from error
+    with tempfile.TemporaryDirectory() as scratch:
+        try:
+            playback, cut = _open(path, Path(scratch))
+            for sample in _samples(playback, intake):
+                if isinstance(sample, Frame):
+                    intake.add_frame(sample)
+                else:
+                    motion.setdefault(sample.signal, []).append(sample)
+        except RuntimeError as error:
+            raise InputError(f"The RealSense SDK cannot read {path}: {error}") from error
     for samples in motion.values():
         name, channel = realsense.motion_channel(samples)
         timed_by = np.nan_to_num(channel["arrival"][0], nan=channel.time[0])
         intake.add(name, channel.time, channel.signals, intake.clock("depth", timed_by))
+    if cut:
+        intake.cut_short()
 
 
-def _samples(path: Path, intake: Intake) -> Iterator[Frame | realsense.Motion]:
+def _open(path: Path, scratch: Path) -> tuple[Any, bool]:
+    """Also returns whether the file was cut short."""
     rs = realsense.sdk()
-    playback = rs.context().load_device(str(path))
+    with path.open("rb") as file:
+        link = scratch / ("file.bag" if file.read(7) == b"#ROSBAG" else "file.db3")  # the SDK goes by the name
+    link.symlink_to(path.resolve())
+    try:
+        return rs.context().load_device(str(link)), False
+    except RuntimeError:
+        from recorder.importers.ros.mending import mended_copy  # slow to load
+
+        return rs.context().load_device(str(mended_copy(path, scratch))), True
+
+
+def _samples(playback: Any, intake: Intake) -> Iterator[Frame | realsense.Motion]:
+    rs = realsense.sdk()
     playback.set_real_time(False)
     arrived: queue.Queue[Any] = queue.Queue(8)
     leaving = threading.Event()
@@ -56,7 +74,7 @@ def _samples(path: Path, intake: Intake) -> Iterator[Frame | realsense.Motion]:
             if not realsense.is_wanted(profile):
                 intake.note(f"Left out: the {profile.stream_name()} stream.")
     if not sensors:
-        raise InputError(f"{path} holds neither depth nor IMU samples.")
+        raise NotTaken("It holds neither depth nor IMU samples.")
     playback.set_status_changed_callback(lambda status: deliver(None) if status == rs.playback_status.stopped else None)
     playback.pause()  # or the first sensor to start would run past the others' first samples
     for sensor, scale in sensors:

@@ -4,6 +4,7 @@ from __future__ import annotations
 
 import csv
 import re
+import unicodedata
 from datetime import datetime, timezone
 from itertools import islice
 from pathlib import Path
@@ -16,6 +17,7 @@ from recorder.errors import InputError, NotTaken
 
 _HEAD_LINES, _LONGEST_LINE, _BLOCK_CELLS = 200, 1 << 20, 1_000_000
 _NUMBER = re.compile(r"[-+−]?(\d+[.,]?\d*|[.,]\d+)(e[-+]?\d+)?|[-+]?(nan|inf)", re.IGNORECASE)
+_MAYBE_THOUSANDS = re.compile(r"[-+−]?[1-9]\d{0,2}[.,]\d{3}")
 _WORDS = {"true": 1.0, "false": 0.0, **dict.fromkeys(("", "na", "n/a", "#n/a", "null", "none", "-"), np.nan)}
 
 
@@ -43,8 +45,8 @@ class TextTable:
         self.columns = self._header(rows[: self._first], rows[self._first])
         if len(self.columns) > limits.TABLE_COLUMNS:
             raise InputError(f"{path} has {len(self.columns)} columns. The limit is {limits.TABLE_COLUMNS}.")
-        numbers = "".join(cell for row in rows[self._first :] for cell in row if _NUMBER.fullmatch(cell))
-        self._decimal_comma = "," in numbers and "." not in numbers
+        numbers = (cell for row in rows[self._first :] for cell in row if _NUMBER.fullmatch(cell))
+        self._decimal_comma = any("," in cell and not _MAYBE_THOUSANDS.fullmatch(cell) for cell in numbers)
 
     def blocks(self, wanted: Sequence[int]) -> Iterator[np.ndarray]:
         """The wanted columns of many rows at a time. An empty cell is NaN."""
@@ -75,7 +77,9 @@ class TextTable:
 
     def _regular(self, block: list[str], wanted: Sequence[int]) -> np.ndarray | None:
         separator, width = self._separator, len(self.columns)
-        if any((line.count(separator) + 1 if separator else len(line.split())) != width for line in block):
+        if any(line.startswith("#") for line in block) or any(
+            (line.count(separator) + 1 if separator else len(line.split())) != width for line in block
+        ):
             return None
         if self._decimal_comma:
             if separator == "," or any("." in line for line in block):
@@ -90,11 +94,11 @@ class TextTable:
         rows, width = [], len(self.columns)
         for number, line in enumerate(block, first_number):
             cells = _split(line.strip("\0\x1a"), self._separator)
-            if not any(cells) or cells[0].startswith("#") or cells[:width] == self.columns:
+            if not any(cells) or cells[:width] == self.columns:
                 continue
             if len(cells) < width and not line.endswith("\n") and _NUMBER.match(cells[0]):
                 self.cut_short = True
-            elif not any(_NUMBER.fullmatch(cell) for cell in cells) or cells[0].lower().startswith("total"):
+            elif not any(_NUMBER.fullmatch(cell) for cell in cells) or cells[0].lower().startswith(("#", "total")):
                 self.notes += [f"Left out: line {number}, which is not a sample."] * (len(self.notes) < 5)
             elif len(cells) < width or any(cells[width:]):
                 raise InputError(f"{self.path}, line {number}: {len(cells)} values, but there are {width} columns.")
@@ -105,7 +109,8 @@ class TextTable:
     def _number(self, cell: str, line: int, column: int) -> float:
         if cell.lower() in _WORDS:
             return _WORDS[cell.lower()]
-        if _NUMBER.fullmatch(cell) and ("." if self._decimal_comma else ",") not in cell:
+        ambiguous = ("." if self._decimal_comma else ",") in cell and _MAYBE_THOUSANDS.fullmatch(cell)
+        if _NUMBER.fullmatch(cell) and not ambiguous:
             return float(cell.replace(",", ".").replace("−", "-"))
         try:
             date = datetime.fromisoformat(cell)
@@ -124,7 +129,7 @@ def _split(line: str, separator: str | None) -> list[str]:
         cells = next(csv.reader([line], delimiter=separator, skipinitialspace=True), []) if separator else line.split()
     except csv.Error:
         return []
-    return [cell.strip() for cell in cells]
+    return [unicodedata.normalize("NFKC", cell).strip() for cell in cells]
 
 
 def _numbers_in(lines: list[str], separator: str | None) -> int:

@@ -34,6 +34,7 @@ class Topic(NamedTuple):
     definition: str
     """Empty where the bag holds none in the .msg language."""
     is_ros1: bool
+    md5: str = ""
 
 
 class CutShort(Exception):
@@ -91,7 +92,8 @@ def _ros1(file: BinaryIO) -> Iterator[tuple[Topic, int, bytes]]:
         elif operation == 7:
             fields = Header.read(io.BytesIO(struct.pack("<I", len(data)) + data))
             kind, definition = fields.get_string("type").replace("/", "/msg/"), fields.get_string("message_definition")
-            topics[header.get_uint32("conn")] = Topic(header.get_string("topic"), kind, definition, True)
+            md5 = fields.get_string("md5sum")
+            topics[header.get_uint32("conn")] = Topic(header.get_string("topic"), kind, definition, True, md5)
     if not 0 < index_at <= file.tell():
         raise CutShort
 
