@@ -32,8 +32,7 @@ def prepare_depth(depth: DepthInput, metres: np.ndarray) -> np.ndarray:
     (near, far), (low, high), crop = depth.range_m, depth.output_range, depth.crop
     height, width = image.shape[-2:]
     if depth.distance == "ray":
-        left, up = pixel_tangents(np.array(depth.camera.horizontal_fov_deg), (height, width), depth.camera.aspect)
-        image = image * np.sqrt(1 + left**2 + up.T**2, dtype=np.float32)
+        image = image * ray_lengths(depth, (height, width))
     hole = {"far": far, "near": near}[depth.invalid] if isinstance(depth.invalid, str) else depth.invalid
     image = np.where((image > 0) & (image < np.inf), image, np.float32(hole))
     image = image[..., crop.top : height - crop.bottom, crop.left : width - crop.right]
@@ -44,6 +43,12 @@ def prepare_depth(depth: DepthInput, metres: np.ndarray) -> np.ndarray:
     image *= (high - low) / (far - near)
     image += low
     return image
+
+
+def ray_lengths(depth: DepthInput, shape: tuple[int, int]) -> np.ndarray:
+    """Each pixel's distance along its ray, per metre along the optical axis."""
+    left, up = pixel_tangents(np.array(depth.camera.horizontal_fov_deg), shape, depth.camera.aspect)
+    return np.sqrt(1 + left**2 + up.T**2, dtype=np.float32)
 
 
 def frames_kept(depth: DepthInput) -> int:

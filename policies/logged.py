@@ -69,7 +69,7 @@ class LoggedRun:
         if memory is None:
             return None
         every = self.policy.manifest.depth.every_steps if self.policy.manifest.depth else 1
-        coming = np.flatnonzero(self.intake.new[step : step + every]) if self.intake else []
+        coming = np.flatnonzero(self.intake.new[step : step + every]) if self.intake else np.empty(0)
         until = int(coming[0]) if len(coming) else memory.steps_until_depth
         return replace(memory, last_action=self.last_action[step], steps_until_depth=until)
 

@@ -20,7 +20,7 @@ Numbers = float | list[float]
 Order = Literal["oldest_first", "newest_first"]
 Shape = list[Count] | None
 """Of one robot's tensor, with 1 in the place of the batch. Only TorchScript needs it: ONNX files state their shapes."""
-_TERM_SIZES = {
+TERM_SIZES = {
     "angular_velocity": 3,
     "gravity": 3,
     "roll_pitch": 2,
@@ -69,7 +69,7 @@ class Term(_Section):
 
     @property
     def full_size(self) -> int:
-        return (_TERM_SIZES | {"constant": len(self.value), "clock": len(self.phases)})[self.name]
+        return (TERM_SIZES | {"constant": len(self.value), "clock": len(self.phases)})[self.name]
 
     @property
     def size(self) -> int:

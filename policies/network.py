@@ -60,7 +60,7 @@ class OnnxNetwork:
         self._names = [name for name in wanted if name in made] or self.offered
         inputs = graph_inputs(model)
         self.shapes = {value.name: self._shape(value, shapes) for value in inputs}
-        self._axes = {value.name: _batch_axis(dimensions(value)) for value in inputs}
+        self._axes = {value.name: batch_axis(dimensions(value)) for value in inputs}
         self._types = {v.name: onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type) for v in inputs}
         self.inputs = {name: prod(shape) for name, shape in self.shapes.items()}
 
@@ -133,7 +133,7 @@ class OnnxNetwork:
         return axes
 
 
-def _batch_axis(sizes: list[int]) -> int | None:
+def batch_axis(sizes: list[int]) -> int | None:
     """A free size if there is one. PyTorch's recurrent layers keep their state as [layers, batch, width]."""
     if 0 in sizes:
         return sizes.index(0)

@@ -14,6 +14,8 @@ import yaml
 from policies.controller import Memory, PolicyController
 from policies.manifest import Manifest, load_manifest
 from policies.network import OnnxNetwork, read_onnx
+from policies.proof import prove
+from policies.trace import load_trace
 from policies.wiring import Wiring
 from recorder.errors import InputError
 from twin import scan
@@ -73,7 +75,7 @@ class Policy:
         """Make `folder` a policy of its own, with the networks and any licence. The trainer's model stays in place."""
         folder.mkdir(parents=True, exist_ok=True)
         entries = self.manifest.model_dump(mode="json", exclude_unset=True, exclude={"trace"})
-        sections = [("policy", entries), ("vision", entries.get("vision"))]
+        sections = [("policy", entries), ("vision", entries.get("vision", {}))]
         for network, (stem, section) in zip(self.wiring.networks, sections, strict=False):
             section["network"] = stem + network.path.suffix
             shutil.copyfile(network.path, folder / section["network"])
@@ -112,5 +114,12 @@ def find_manifest(name_or_path: str | Path) -> Path:
 
 
 def load_policy(name_or_path: str | Path, allow_torchscript: bool = False, threads: int = 1) -> Policy:
+    """A manifest that names a trace must agree with it."""
     path = find_manifest(name_or_path)
-    return Policy(load_manifest(path), path.parent, allow_torchscript, threads)
+    policy = Policy(load_manifest(path), path.parent, allow_torchscript, threads)
+    if policy.manifest.trace:
+        try:
+            list(prove(policy.wiring, load_trace(path.parent / policy.manifest.trace)))
+        except InputError as error:
+            raise InputError(f"{path}: {error} Correct it, or delete the line `trace` to go without proof.") from error
+    return policy

@@ -2,7 +2,7 @@
 
 from collections.abc import Iterator
 
-from policies.manifest import Crop, DepthInput, Manifest, Size
+from policies.manifest import Blur, Crop, DepthInput, Manifest, Size
 
 
 def history_variants(manifest: Manifest) -> Iterator[tuple[str, Manifest]]:
@@ -40,11 +40,10 @@ def _depth_changes(depth: DepthInput) -> Iterator[dict]:
     )
     if depth.resize in {"bilinear", "bicubic"}:
         yield {"antialias": not depth.antialias}
-    if depth.blur:
+    if depth.rendered:
+        blur = depth.blur or Blur(size=3, sigma=1)
         yield {"blur": None}
-        yield from (
-            {"blur": depth.blur.model_copy(update={"padding": way})} for way in ("reflect", "replicate", "zeros")
-        )
+        yield from ({"blur": blur.model_copy(update={"padding": way})} for way in ("reflect", "replicate", "zeros"))
     size = depth.rendered or Size(height=4 * depth.size.height, width=4 * depth.size.width)
     rows, columns = size.height // 8, size.width // 8
     crops = [Crop(), Crop(left=columns, right=columns), Crop(left=columns), Crop(top=rows), Crop(bottom=rows)]

@@ -20,7 +20,7 @@ class Wiring:
         self.manifest, self.carry_memory = manifest, True
         self.estimated: dict[str, Output] = {name: output for name, output in manifest.estimates if output}
         self._feeds = manifest.vision.feeds if manifest.vision else []
-        sources = [manifest.action, *self.estimated.values(), *manifest.memory, *self._feeds]
+        sources: list[Output | Link] = [manifest.action, *self.estimated.values(), *manifest.memory, *self._feeds]
         wanted = dict.fromkeys(source.output for source in sources)
         self.vision: Network | None = None
         shapes = _shapes(manifest)

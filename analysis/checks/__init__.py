@@ -19,6 +19,7 @@ from twin.robot import Robot
 
 _RAW_CHECKS = (
     sensors.check_imu,
+    sensors.check_imu_sizes,
     sensors.check_frozen,
     sensors.check_joint_range,
     sensors.check_joint_rates,
@@ -26,7 +27,7 @@ _RAW_CHECKS = (
     drives.check_drives,
     camera.check_frames,
 )
-_FEWEST_STEPS = 12
+_FEWEST_STEPS = 5
 
 
 def raw_checks(session: Session, robot: Robot) -> list[Finding]:

@@ -55,7 +55,7 @@ class NetworkCheck:
             rows = slice(start, min(start + _WINDOW, len(step)))
             error = _size(self.run.advance(rows.stop).action[rows] - self.action[rows])
             # Where the inputs are in doubt, a few windows are enough to tell a gross mismatch.
-            exact = settled[rows].all()
+            exact = bool(settled[rows].all())
             if error <= _SAME or (not exact and (settled[rows.stop :].any() or tried >= 5 or start < _WARM_UP)):
                 continue
             if error > _ROUNDING or slight is None:

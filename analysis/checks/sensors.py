@@ -48,6 +48,24 @@ def _mended(quat: np.ndarray, mistake: str | None) -> np.ndarray:
     return quat[:, order] if order else QUATERNION_MISTAKES[mistake](quat)
 
 
+def check_imu_sizes(session: Session, robot: Robot) -> Iterator[Finding]:
+    """What is left to check of an IMU that gives no attitude."""
+    imu = session.need("imu")
+    for signal, title, low, high, unit in (("gyro", "gyro", 0, 6, "rad/s"), ("accel", "accelerometer", 3, 30, "m/s²")):
+        if signal in imu and "quat_xyzw" not in imu and len(imu) >= 20:
+            size = np.median(np.linalg.norm(imu[signal], axis=1))
+            if not low <= size <= high:
+                yield Finding(
+                    code="imu_mismatch",
+                    severity="fault",
+                    message=f"The {title} typically reads {size:.3g} {when(session, *imu.time[[0, -1]])}, "
+                    f"which no walking robot gives in {unit}.",
+                    fix="Correct its unit where it is read. An accelerometer must have gravity left in.",
+                    time=imu.time[0],
+                    blocks_fit=True,
+                )
+
+
 def check_imu(session: Session, robot: Robot) -> Iterator[Finding]:
     imu = session.need("imu", "quat_xyzw")
     if len(imu) < 20 or len(spans := _spans(imu)) < 10:

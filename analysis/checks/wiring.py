@@ -49,10 +49,10 @@ _FIXES = {
 
 def _sustained(outside: np.ndarray) -> np.ndarray:
     """The steps at which a signal is wrong, if it is wrong for most of some stretch. Lost samples come singly."""
-    wrong = outside.any(1)
-    mostly = uniform_filter1d(wrong.astype(float), _SUSTAINED_STEPS, mode="constant") > 0.6
+    wrong, span = outside.any(1), min(_SUSTAINED_STEPS, len(outside))
+    mostly = uniform_filter1d(wrong.astype(float), span, mode="constant") > 0.6
     rows = np.flatnonzero(wrong & mostly)
-    return rows if len(rows) >= _SUSTAINED_STEPS // 2 else rows[:0]
+    return rows if len(rows) >= span // 2 else rows[:0]
 
 
 def _finding(code: str, severity: Severity, message: str, time: float) -> Finding:
@@ -162,7 +162,7 @@ class ObservationCheck:
             roll, pitch, yaw = np.round(mount.as_euler("xyz", degrees=True, suppress_warnings=True)) + 0
             text = f"is turned by a fixed roll, pitch and yaw of {roll:g}°, {pitch:g}° and {yaw:g}°"
             wrong[text] = "observation_frame", mount.apply(true)
-        return {text: (code, self._rebuilt(rows, **{name: values})) for text, (code, values) in wrong.items()}
+        return {text: (code, self._rebuilt(rows, 0, **{name: values})) for text, (code, values) in wrong.items()}
 
 
 def _is_mild(found: Mismatch) -> bool:
