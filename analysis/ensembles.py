@@ -2,30 +2,39 @@
 
 from concurrent.futures import Executor
 from dataclasses import dataclass
+from functools import partial
 
 import numpy as np
 
 from analysis.results import Cause, ObstacleResult
 from analysis.twins import Twins
 from recorder.session import Depth
-from twin.parameters import TABLE, Z90, Estimate, Parameters, batch, stack
+from twin.parameters import TABLE, Z90, Estimate, Parameters, batch
 from twin.ranges import Ranges, sample
+from twin.replay.closed_loop import Outcome
 
-_MEMBERS = 8
+_MEMBERS, _LEADERS = 8, 3
 _CHANGES = {
-    "no_load_speed_rads": ("Motors that keep the torque they had in training", ["stall_torque_factor"]),
-    "action_delay_s": ("No action delay", []),
-    "motor_strength": ("Nominal motor strength and gains", ["kp_factor", "kd_factor"]),
-    "joint_friction_nm": ("Nominal joint friction, damping and armature", ["joint_damping_nms", "armature_kgm2"]),
-    "payload_kg": ("Nominal mass and centre of mass", ["torso_com_shift_m"]),
-    "friction": ("Nominal ground friction", []),
-    "camera_rpy_deg": ("The nominal camera mount", ["camera_position_m", "camera_horizontal_fov_deg"]),
+    "action_delay_s": ("No action delay", ["action_delay_s"]),
+    "no_load_speed_rads": (
+        "Motors that keep their torque as in training",
+        ["no_load_speed_rads", "stall_torque_factor"],
+    ),
+    "motor_strength": ("Nominal motor strength and gains", ["motor_strength", "kp_factor", "kd_factor"]),
+    "joint_friction_nm": ("Nominal joints", ["joint_friction_nm", "joint_damping_nms", "armature_kgm2"]),
+    "payload_kg": ("Nominal mass and centre of mass", ["payload_kg", "torso_com_shift_m"]),
+    "friction": ("Nominal ground friction", ["friction"]),
+    "camera_rpy_deg": (
+        "The nominal camera mount",
+        ["camera_rpy_deg", "camera_position_m", "camera_horizontal_fov_deg"],
+    ),
     "camera_subpixel_noise_px": (
         "Depth as clean and fresh as in training",
-        ["camera_hole_share", "camera_min_range_m", "depth_age_s"],
+        ["camera_subpixel_noise_px", "camera_hole_share", "camera_min_range_m", "depth_age_s"],
     ),
+    "recorded_depth": ("The recorded depth frames", []),
 }
-"""By its leading parameter: a change, and the other parameters that go back to their trained values with it."""
+"""Each change's words, and the parameters that go back to their trained values with it."""
 
 
 @dataclass(frozen=True)
@@ -53,26 +62,39 @@ class Robots:
 
 def with_success(twins: Twins, robots: Robots, obstacle: ObstacleResult) -> ObstacleResult:
     rng = np.random.default_rng(twins.seed)
-    rollout, _ = twins.attempt(obstacle, stack([robots.as_trained(_MEMBERS, rng), robots.as_fitted(_MEMBERS, rng)]))
-    shares = rollout.success(slice(_MEMBERS)), rollout.success(slice(_MEMBERS, None))
-    return obstacle.model_copy(update={"success_as_trained": shares[0], "success_as_fitted": shares[1]})
+    trained, _ = twins.as_trained().attempt(obstacle, robots.as_trained(_MEMBERS, rng))
+    fitted, _ = twins.attempt(obstacle, robots.as_fitted(_MEMBERS, rng))
+    return obstacle.model_copy(update={"success_as_trained": trained.success(), "success_as_fitted": fitted.success()})
 
 
 def rank_causes(
     twins: Twins, robots: Robots, obstacle: ObstacleResult, depth: Depth | None, pool: Executor
 ) -> list[Cause]:
-    """Every change starts from the same fitted ensemble."""
-    fitted = robots.as_fitted(_MEMBERS, np.random.default_rng(twins.seed))
-    restored = batch(robots.nominal | {"action_delay_s": np.zeros(1)}, _MEMBERS)
-    sees = twins.policy.manifest.depth is not None
-    trials = {
-        (change, words): pool.submit(twins.attempt, obstacle, fitted | {n: restored[n] for n in (change, *others)})
-        for change, (words, others) in _CHANGES.items()
+    """Every change starts from the same fitted ensemble. The leaders get more twins, and a tie goes to the quicker."""
+    restored, sees = robots.nominal | {"action_delay_s": np.zeros(1)}, twins.policy.manifest.depth is not None
+    changes = [
+        change
+        for change, (_, names) in _CHANGES.items()
         if (sees or not change.startswith("camera"))
-        and any((robots.fitted[name] != restored[name]).any() for name in (change, *others))
-    }
-    if sees and depth:
-        trials["recorded_depth", "The recorded depth frames"] = pool.submit(twins.attempt, obstacle, fitted, depth)
-    shares = {key: trial.result()[0].success() for key, trial in trials.items()}
-    causes = [Cause(change=key[0], description=key[1], success=s) for key, s in shares.items() if s is not None]
-    return sorted(causes, key=lambda cause: -cause.success)
+        and (any((robots.fitted[name] != restored[name]).any() for name in names) if names else sees and depth)
+    ]
+
+    def trial(change: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+        names, changed = _CHANGES[change][1], batch(restored, count)
+        parameters = robots.as_fitted(count, np.random.default_rng([twins.seed, count]))
+        rollout, _ = twins.attempt(obstacle, parameters | {n: changed[n] for n in names}, None if names else depth)
+        judged = rollout.outcome != Outcome.LEFT_MAP
+        return rollout.outcome[judged] == Outcome.CLEARED, rollout.steps[judged]
+
+    def standing(change: str) -> tuple[float, float]:
+        cleared, steps = trials[change]
+        return -cleared.mean(), steps[cleared].sum()
+
+    trials = dict(zip(changes, pool.map(partial(trial, count=_MEMBERS), changes), strict=True))
+    ranked = sorted((change for change in changes if len(trials[change][0])), key=standing)
+    leaders = ranked[:_LEADERS]
+    for change, more in zip(leaders, pool.map(partial(trial, count=2 * _MEMBERS), leaders), strict=True):
+        trials[change] = np.append(trials[change][0], more[0]), np.append(trials[change][1], more[1])
+    return [
+        Cause(change=c, description=_CHANGES[c][0], success=trials[c][0].mean()) for c in sorted(ranked, key=standing)
+    ]

@@ -20,7 +20,7 @@ from twin.parameters import TABLE, Parameters, stack
 from twin.state import State
 
 _WINDOW_S, _SHORTEST_S = 15.0, 2.0
-_NOTABLE = 1.2
+_NOTABLE = 1.3
 """The field's error over the rendered one, above which there is something to explain."""
 _TRIALS = {
     "camera_subpixel_noise_px": (0.25, 0.5, 1.0, 2.0),

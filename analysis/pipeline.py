@@ -154,8 +154,8 @@ class _Review:
 
     def _run_twins(self) -> None:
         study, twins, robots = self.study, self.study.twins, self.study.robots
-        both = {"twin_as_trained": robots.nominal, "twin_as_fitted": robots.fitted}
-        following = {name: self.pool.submit(list, twins.follow(one, study.obstacles)) for name, one in both.items()}
+        both = {"twin_as_trained": (twins.as_trained(), robots.nominal), "twin_as_fitted": (twins, robots.fitted)}
+        following = {name: self.pool.submit(list, t.follow(one, study.obstacles)) for name, (t, one) in both.items()}
         tried = self.summary.obstacles = list(self.pool.map(partial(with_success, twins, robots), study.obstacles))
         # Only a failure that the fitted twin shares can be explained by changing that twin.
         shared = [o for o in tried if o.outcome != "cleared" and o.success_as_fitted is not None]

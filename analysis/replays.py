@@ -97,10 +97,10 @@ def replay_twins(
 ) -> Replay:
     """`twin`: the policy in closed loop, along the whole run and as an ensemble at each obstacle."""
     twins, robots, obstacles = study.twins, study.robots, study.obstacles
-    kinds = {"as_trained": robots.nominal, "as_fitted": robots.fitted}
+    kinds = {"as_trained": (twins.as_trained(), robots.nominal), "as_fitted": (twins, robots.fitted)}
     if values or ranges:
-        kinds["changed"] = with_values(centre(ranges or {}, robots.fitted), values)
-    traces = {name: list(twins.follow(parameters, obstacles, steer)) for name, parameters in kinds.items()}
+        kinds["changed"] = twins, with_values(centre(ranges or {}, robots.fitted), values)
+    traces = {name: list(kind.follow(one, obstacles, steer)) for name, (kind, one) in kinds.items()}
     if not traces["as_fitted"]:
         raise MissingChannel("no attempt is long enough for a twin")
     rows = []

@@ -1,8 +1,9 @@
 """Closed-loop twins of a recorded run: along its whole path, and as ensembles at each obstacle."""
 
+import math
 from collections.abc import Callable, Iterator
 from contextlib import closing
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import lru_cache
 
 import numpy as np
@@ -52,14 +53,21 @@ class Twins:
     """By attempt."""
     backend: Backend
     seed: int
+    physics_dt: float = 0.0025
+    """Finer than trainers' steps, whose soft contacts let a leg slide over an edge that would catch a real one."""
+
+    def as_trained(self) -> "Twins":
+        return replace(self, physics_dt=self.policy.physics_dt)
 
     def follow(self, parameters: Parameters, obstacles: list[ObstacleResult], steer: bool = True) -> Iterator[Trace]:
-        """Each attempt from its start. A twin that fails begins again from the measured state at the next obstacle."""
+        """Each attempt from its start. Twins begin again from the measured state before an obstacle that the robot
+        failed at, and at the next obstacle after a failure of their own."""
         for attempt, run in self.runs.items():
             start, last = run.state_time[0], run.state_time[-1]
             while last - start > _SHORTEST_S:
                 end = min(last, start + _STRETCH_S)
-                end = min([end, *(o.start for o in obstacles if start + _STRETCH_S / 2 < o.start < end < o.end)])
+                ahead = [o for o in obstacles if start + _SHORTEST_S < o.start < end]
+                end = min([end, *(o.start for o in ahead if o.end > end or o.outcome != "cleared")])
                 rollout, scene = self._run(attempt, start, end, batch(parameters, _FOLLOWERS), steer=steer)
                 member = int(np.argsort(rollout.route_time, kind="stable")[_FOLLOWERS // 2])
                 yield self.trace(attempt, rollout, scene, member)
@@ -103,7 +111,10 @@ class Twins:
         def known(xy: np.ndarray) -> np.ndarray:
             return np.isfinite(self.terrain.height(xy, operator.clock)[0])
 
-        with closing(self.backend(self.robot, scene, count, self.policy.physics_dt)) as simulator:
+        period = controller.period_s
+        with closing(
+            self.backend(self.robot, scene, count, period / math.ceil(period / self.physics_dt - 1e-6))
+        ) as simulator:
             frames = None if depth is None else _recorded(depth, run)
             return run_twins(simulator, controller, parameters, launch, operator, known, rng, frames), scene
 

@@ -1,5 +1,6 @@
 """Rotations on arrays of any leading shape. Quaternions are xyzw."""
 
+import numba
 import numpy as np
 from scipy.spatial.transform import Rotation
 
@@ -7,7 +8,20 @@ GRAVITY = 9.81
 
 
 def matrix(quat_xyzw: np.ndarray) -> np.ndarray:
-    return Rotation.from_quat(np.reshape(quat_xyzw, (-1, 4))).as_matrix().reshape(*np.shape(quat_xyzw)[:-1], 3, 3)
+    """Every policy step needs this, and SciPy takes twenty times as long on a small batch."""
+    return _matrices(np.array(quat_xyzw, float, order="C").reshape(-1, 4)).reshape(*np.shape(quat_xyzw)[:-1], 3, 3)
+
+
+@numba.njit(cache=True, nogil=True, error_model="numpy")
+def _matrices(quaternions: np.ndarray) -> np.ndarray:
+    entries = np.empty((len(quaternions), 9))
+    for n, r in enumerate(entries):
+        x, y, z, w = quaternions[n, 0], quaternions[n, 1], quaternions[n, 2], quaternions[n, 3]
+        s = 2 / (x * x + y * y + z * z + w * w)
+        r[0], r[1], r[2] = 1 - s * (y * y + z * z), s * (x * y - z * w), s * (x * z + y * w)
+        r[3], r[4], r[5] = s * (x * y + z * w), 1 - s * (x * x + z * z), s * (y * z - x * w)
+        r[6], r[7], r[8] = s * (x * z - y * w), s * (y * z + x * w), 1 - s * (x * x + y * y)
+    return entries
 
 
 def matrix_from_rpy_deg(rpy_deg: np.ndarray | tuple[float, ...]) -> np.ndarray:

@@ -1,5 +1,6 @@
 """`demo`, `analyze` and `replay`."""
 
+from contextlib import suppress
 from enum import StrEnum
 from pathlib import Path
 from typing import TYPE_CHECKING, Annotated
@@ -59,7 +60,16 @@ def demo(
 
 
 def _play_live(seed: int) -> None:
-    raise NotImplementedError
+    from analysis.demo import demo_session
+    from twin.clock import align
+    from twin.loopback import play
+
+    typer.echo("Simulating a field test ...")
+    session = align(demo_session(seed)[0])
+    typer.echo("A simulated robot now plays on loopback until Ctrl-C. In a second terminal, record it with:")
+    typer.echo("  pietwin record try.mcap --listen 127.0.0.1")
+    with suppress(KeyboardInterrupt):
+        play(session, repeats=None)
 
 
 @commands.command()

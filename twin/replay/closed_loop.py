@@ -15,7 +15,8 @@ from twin.simulators.interface import Simulator
 from twin.state import Reading, State, fallen
 
 _STUCK_S, _PROGRESS_M, _WALK_MS = 2.5, 0.3, 0.4
-_NUDGE_MS = 0.04
+_NUDGE_MS = 0.02
+_JUDGED_EVERY = 4
 _LOST_S, _LOADED_N = 0.3, 5.0
 
 
@@ -56,9 +57,9 @@ class Rollout:
     route_time: np.ndarray
     """How far along the route each twin got, on the recording's clock."""
 
-    def success(self, members: slice = slice(None)) -> float | None:
+    def success(self) -> float | None:
         """The share that cleared or, with no goal, kept going, among those that stayed on the map."""
-        judged = self.outcome[members][self.outcome[members] != Outcome.LEFT_MAP]
+        judged = self.outcome[self.outcome != Outcome.LEFT_MAP]
         return float(np.mean(judged <= Outcome.CLEARED)) if len(judged) else None
 
 
@@ -84,7 +85,7 @@ class _Camera:
 class _Judge:
     def __init__(self, launch: Launch, count: int, period_s: float, known: Callable[[np.ndarray], np.ndarray]) -> None:
         self.launch, self.period_s, self.known = launch, period_s, known
-        self.outcome, self.steps = np.zeros(count, int), np.zeros(count, int)
+        self.outcome = np.zeros(count, int)
         self.last_gain = np.tile(launch.state.position[:2], (count, 1))
         self.stalled_s, self.lost_s = np.zeros(count), np.zeros(count)
 
@@ -104,7 +105,6 @@ class _Judge:
             Outcome.STUCK: self.stalled_s > _STUCK_S,
         }
         running = self.outcome == Outcome.RUNNING
-        self.steps += running
         self.outcome[running] = np.select(list(verdicts.values()), list(verdicts))[running]
 
     def _past_goal(self, xy: np.ndarray) -> np.ndarray:
@@ -144,7 +144,8 @@ def run_twins(
     # One physics step, since a simulator knows forces only once it has moved.
     reading = simulator.advance(np.tile(launch.target, (count, 1, 1)))
     camera = controller.view and not recorded_depth and _Camera(simulator, controller, controller.view, parameters)
-    judge, readings, decisions, route_time = _Judge(launch, count, period, known), [], [], operator.clock.copy()
+    judge, readings, decisions = _Judge(launch, count, _JUDGED_EVERY * period, known), [], []
+    steps, route_time = np.zeros(count, int), operator.clock.copy()
     for step in range(max(1, round(launch.seconds / period))):
         depth = camera.frame(step, rng) if camera else None
         if recorded_depth and controller.view and controller.steps_until_depth() == 0:
@@ -152,8 +153,10 @@ def run_twins(
         command = operator.command(reading, period)
         readings.append(reading)
         decisions.append(controller.act(sense(reading, parameters, rng), command, depth))
-        judge.see(reading, reading.feet(simulator.robot), command)
-        route_time = np.where(judge.outcome == Outcome.RUNNING, operator.clock, route_time)
+        running = judge.outcome == Outcome.RUNNING
+        steps[running], route_time[running] = step + 1, operator.clock[running]
+        if step % _JUDGED_EVERY == 0:
+            judge.see(reading, reading.feet(simulator.robot), command)
         if judge.outcome.all():
             break
         reading = simulator.advance(delay.send(decisions[-1].target))
@@ -165,6 +168,6 @@ def run_twins(
         estimates={name: np.stack([d.estimates[name] for d in decisions], 1) for name in decisions[0].estimates},
         observation=np.stack([decision.observation for decision in decisions], 1),
         outcome=judge.outcome,
-        steps=judge.steps,
+        steps=steps,
         route_time=route_time,
     )
