@@ -151,5 +151,8 @@ def _estimates(
         floors |= {name: np.hypot(floors[name], floor) for name, floor in unseen.items()}
         notes["motor_strength"] = WITH_KP
         std = np.hypot(drawn["later"].std(), max(0.001, excerpt.dt / 2))
-        estimates["action_delay_s"] = delay_estimate(delay_s, std, excerpt.commands.from_state_time)
-    return estimates | {name: summarise(name, values[name], floors[name], rng, notes.get(name, "")) for name in values}
+        estimates["action_delay_s"] = delay_estimate(delay_s, std, excerpt.commands)
+    for name in values:
+        informed = fit.informed(name if name in JOINT_PRIORS else "scale")
+        estimates[name] = summarise(name, values[name], floors[name], rng, notes.get(name, ""), informed)
+    return estimates

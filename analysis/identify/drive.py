@@ -8,6 +8,7 @@ from analysis.identify.excerpt import Excerpt
 from analysis.identify.regression import Term, alike, independent, one_each, pooled, solve, summarise
 from twin.actuator import MAX_DELAY_S
 from twin.parameters import Z90, Estimate
+from twin.replay.commands import Commands
 from twin.robot import Robot
 
 _SMOOTHING_S = 0.006
@@ -53,17 +54,16 @@ def fit_drive(excerpt: Excerpt, torque: np.ndarray, robot: Robot, rng: np.random
     }
     # A drive that first sees a target at one sample shows it from half a sample earlier on, once interpolated.
     half_step = float(np.clip(lag, 0, excerpt.dt)) / 2
-    std = np.hypot(drawn["later"].std(), max(0.1 * excerpt.dt, 0.2 * abs(lag)))
-    estimates["action_delay_s"] = delay_estimate(delay + half_step, std, excerpt.commands.from_state_time)
+    std = np.hypot(drawn["later"].std(), max(0.3 * excerpt.dt, 0.2 * abs(lag)))
+    estimates["action_delay_s"] = delay_estimate(delay + half_step, std, excerpt.commands)
     error = excerpt.target(delay) - excerpt.position
     asked = stiffness * excerpt.kp * error - fit["kd_factor"] * excerpt.kd * excerpt.velocity + fit["zero"]
     return Drive(estimates, asked, delay, lag)
 
 
-def delay_estimate(delay_s: float, std: float, whole: bool) -> Estimate:
-    """`whole`: the commands' times are those of the states that led to them, or no policy ran."""
+def delay_estimate(delay_s: float, std: float, commands: Commands) -> Estimate:
     low, value, high = np.clip(delay_s + Z90 * std * np.array([[-1], [0], [1]]), 0, None)
-    if whole:
+    if not commands.lack_inference:
         return Estimate(value, low, high)
     note = "Counted from when each target was sent, without inference: log the tick of the state that each step read."
     return Estimate(value, low, high + _UNTIMED_INFERENCE_S, note)

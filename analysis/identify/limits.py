@@ -6,10 +6,11 @@ import pandas as pd
 from analysis import labels
 from analysis.findings import Finding
 from analysis.identify.excerpt import SLOWEST_S, Excerpt
+from analysis.identify.regression import TOO_STILL
 from analysis.identify.validation import joint_rmse
 from recorder.session import Session
 from twin.parameters import TABLE, Estimate
-from twin.replay.actions import hangs
+from twin.replay.commands import hangs
 
 _WIDEST = {
     "action_delay_s": 0.025,
@@ -30,7 +31,6 @@ _WIDEST = {
 _OFTEN_SHARED = ("kp_factor", "kd_factor", "motor_strength")
 _FROM_TORQUE = ("kp_factor", "kd_factor", "no_load_speed_rads", "stall_torque_factor")
 _FROM_GROUND = ("payload_kg", "torso_com_shift_m", "friction")
-_TOO_STILL = "The joints moved too little to show it: record 15 s of brisk walking with turns, or faster sweeps."
 _POOR_FIT_RAD = 0.06
 
 
@@ -40,8 +40,8 @@ def settled(found: dict[str, Estimate], session: Session, excerpt: Excerpt) -> d
     estimates = {name: Estimate.unknown(size, _reason(name, session, excerpt)) for name, size in sizes.items()}
     for name, estimate in found.items():
         vague = estimate.high - estimate.low > _WIDEST.get(name, np.inf)
-        parts = (np.where(vague, np.nan, part) for part in (estimate.value, estimate.low, estimate.high))
-        estimates[name] = Estimate(*parts, note=_TOO_STILL if vague.any() else estimate.note)
+        value, low, high = np.where(vague, np.nan, [estimate.value, estimate.low, estimate.high])
+        estimates[name] = Estimate(value, low, high, TOO_STILL if vague.any() else estimate.note)
     return estimates
 
 

@@ -12,8 +12,9 @@ BLOCK_S = 0.4
 """Residuals this far apart count as independent: about one stride."""
 KINDS = np.tile(np.eye(3), (4, 1))
 """[12, 3]: which of a leg's three joints each joint is."""
+TOO_STILL = "The joints moved too little to show it: record 15 s of brisk walking with turns, or faster sweeps."
 _STUDENT_DOF = 4
-_ROUNDS = 6
+_ROUNDS, _LEAST_ROWS = 6, 6
 
 
 class Term(NamedTuple):
@@ -30,11 +31,16 @@ class Fit:
     places: dict[str, slice]
     mean: np.ndarray
     covariance: np.ndarray
+    prior_variance: np.ndarray
     noise: np.ndarray
     """The robust standard deviation of each equation's residual."""
 
     def __getitem__(self, name: str) -> np.ndarray:
         return self.mean[self.places[name]]
+
+    def informed(self, name: str) -> np.ndarray:
+        """Whether the data, and not the prior, has the say on each coefficient."""
+        return (np.diag(self.covariance) < self.prior_variance / 4)[self.places[name]]
 
     def draw(self, count: int, rng: np.random.Generator) -> dict[str, np.ndarray]:
         """[count, size] per term. The first row is the estimate itself, and the others pair up around it."""
@@ -74,12 +80,15 @@ def solve(
     prior = np.concatenate([np.broadcast_to(term.mean, len(term.covariance)) for term in terms.values()])
     precision = linalg.block_diag(*(np.linalg.inv(term.covariance) for term in terms.values()))
     least = np.concatenate([np.full(len(term.covariance), term.least) for term in terms.values()])
+    prior_variance = np.concatenate([np.diag(term.covariance) for term in terms.values()])
     pull = precision @ prior
     if zero is not None:
         row = np.concatenate([zero[0].get(name, np.zeros(len(term.covariance))) for name, term in terms.items()])
         precision += np.outer(row, row) / zero[1] ** 2
 
     when, equation = np.nonzero(weight > 0)
+    if len(when) < _LEAST_ROWS:
+        return Fit(places, prior, np.linalg.inv(precision), prior_variance, np.ones(outcome.shape[1]))
     design = np.hstack([term.columns[when, equation] for term in terms.values()])
     wanted, given = outcome[when, equation], weight[when, equation]
     block = np.unique((time[when] - time[0]) // BLOCK_S, return_inverse=True)[1]
@@ -104,17 +113,22 @@ def solve(
     inverse = np.linalg.inv(information / overlap + precision)
     # Few blocks show little scatter, since the fit has followed them: so never claim less than plain least squares.
     scatter = (scores.T @ scores / overlap**2 + information / overlap) / 2
-    return Fit(places, mean, inverse @ (2 * scatter + precision) @ inverse, noise)
+    return Fit(places, mean, inverse @ (2 * scatter + precision) @ inverse, prior_variance, noise)
 
 
 def summarise(
-    name: str, drawn: np.ndarray, floor: float | np.ndarray, rng: np.random.Generator, note: str = ""
+    name: str,
+    drawn: np.ndarray,
+    floor: float | np.ndarray,
+    rng: np.random.Generator,
+    note: str = "",
+    informed: np.ndarray | bool = True,
 ) -> Estimate:
-    """From draws whose first row is the estimate. `floor` is the model error that no residual shows, as a deviation."""
+    """From draws whose first row is the estimate. `floor` is the deviation of model error that no residual shows."""
     low, high = np.quantile(drawn + floor * rng.standard_normal(drawn.shape), [0.05, 0.95], axis=0)
-    return Estimate(
-        *np.maximum([drawn[0], np.minimum(low, drawn[0]), np.maximum(high, drawn[0])], TABLE[name].least), note
-    )
+    parts = np.maximum([drawn[0], np.minimum(low, drawn[0]), np.maximum(high, drawn[0])], TABLE[name].least)
+    value, low, high = np.where(informed, parts, np.nan)
+    return Estimate(value, low, high, note if np.all(informed) else TOO_STILL)
 
 
 def differ(drawn: np.ndarray, same: float) -> bool:

@@ -62,6 +62,6 @@ def fit_saturation(
     }
     for name, rest in estimates.items():
         found = summarise(name, values[name], _FLOOR[name] * values[name][0], rng)
-        parts = (np.where(falling, getattr(found, part), getattr(rest, part)) for part in ("value", "low", "high"))
-        estimates[name] = Estimate(*parts, note="" if falling.all() else rest.note)
+        value, low, high = np.where(falling, [found.value, found.low, found.high], [rest.value, rest.low, rest.high])
+        estimates[name] = Estimate(value, low, high, "" if falling.all() else rest.note)
     return estimates

@@ -16,6 +16,8 @@ from twin.parameters import TABLE, Estimate, Parameters
 from twin.ranges import Ranges
 from twin.simulators.interface import Backend
 
+_SAME = "unchanged"
+
 
 def ranges_table(
     results: list[Results], trained: Ranges | None, proposed: Ranges, nominal: Parameters, one_robot: bool
@@ -26,6 +28,8 @@ def ranges_table(
     table = Table(
         "Parameter", "Measured (90%)", "Trained", "Proposed", box=SIMPLE_HEAD, collapse_padding=True, pad_edge=False
     )
+    for column in table.columns[1:]:
+        column.no_wrap = True
     for name in MARGINS:
         estimates = [pooled[name]] if name in pooled else [session[name] for session in sessions if name in session]
         if not estimates and name not in proposed:
@@ -36,10 +40,12 @@ def ranges_table(
             rows[part] = (
                 _measured(name, estimates, index),
                 "unknown" if trained is None else old,
-                "as it was" if new == old else new,
+                _SAME if new == old else new,
             )
+        unit = labels.display_unit(name)[1]
         for part, row in ({"": rows.popitem()[1]} if len(set(rows.values())) == 1 else rows).items():
-            table.add_row(labels.title(name, part), *row, style="dim" if row[2] == "as it was" else None)
+            title, cells = labels.title(name, part), [cell.removesuffix(unit).strip() for cell in row]
+            table.add_row(f"{title} ({unit})" if unit else title, *cells, style="dim" if row[2] == _SAME else None)
     return table
 
 

@@ -12,7 +12,7 @@ from recorder.session import Session
 from twin import frames
 from twin.motion.trajectory import Motion
 from twin.parameters import Parameters
-from twin.replay.commands import Commands
+from twin.replay.commands import Commands, hangs
 from twin.robot import Robot
 from twin.scene import Scene
 from twin.simulators.interface import Backend
@@ -61,10 +61,6 @@ class Windows:
             simulator.configure(each, self.commands.kp[gains], self.commands.kd[gains])
             simulator.reset(self.start[np.tile(np.arange(windows), count)])
             return simulator.record(np.concatenate(targets)).joint_position.reshape(count, windows, steps, 12)
-
-
-def hangs(session: Session) -> bool:
-    return session.metadata.get("base") == "fixed"
 
 
 def tile(spans: np.ndarray, duration: float) -> np.ndarray:

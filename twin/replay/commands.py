@@ -24,7 +24,8 @@ class Commands:
     kd: np.ndarray
     extra_torque: np.ndarray
     """The feed-forward torque, plus kd times the target speed."""
-    from_state_time: bool
+    lack_inference: bool
+    """The times are those of sending, although a policy may have read its state some time before."""
 
     def rows_at(self, time: np.ndarray) -> np.ndarray:
         return np.maximum(np.searchsorted(self.time, time, "right") - 1, 0)
@@ -50,6 +51,10 @@ class Commands:
         return knots, np.vstack([np.zeros(12), np.cumsum(target * np.diff(knots)[:, None], axis=0)])
 
 
+def hangs(session: Session) -> bool:
+    return session.metadata.get("base") == "fixed"
+
+
 def commands_of(session: Session, gains: Gains | None = None) -> Commands:
     """From a session on one clock. `gains` serve where the log has none."""
     sent = session.need("targets", "position")
@@ -68,7 +73,8 @@ def commands_of(session: Session, gains: Gains | None = None) -> Commands:
         time = _state_times(time, session.channels["policy"].time, session.channels["policy"]["state_time"])
     rising = np.diff(np.maximum.accumulate(time), prepend=-np.inf) > 0
     target, kp, kd, extra = (part[changed][rising].astype(float) for part in parts)
-    return Commands(time[rising], target, kp, kd, extra, timed)
+    scripted = hangs(session) and not session.has("policy")
+    return Commands(time[rising], target, kp, kd, extra, not (timed or scripted))
 
 
 def _state_times(sent: np.ndarray, step_time: np.ndarray, state_time: np.ndarray) -> np.ndarray:
