@@ -4,12 +4,13 @@ from typing import NamedTuple
 
 import numba
 import numpy as np
-from scipy.ndimage import uniform_filter1d
+from scipy.ndimage import median_filter, uniform_filter1d
 from scipy.spatial.transform import Rotation
 
 from recorder.description import RobotDescription
 from recorder.session import Channel
 from twin import frames
+from twin.motion.blows import Lost
 from twin.motion.rotations import UP, turn, upright
 
 ACCEL_NOISE, GYRO_NOISE = 2e-3, 2e-4
@@ -22,8 +23,7 @@ _SHAKE_HZ = 100.0
 """Impacts shake the torso about this fast, so samples this far apart miss much of what lies between them."""
 _LANDING_MS = 0.15
 _BLIND_AFTER_S = 0.1
-_LEAST_RANGE_MS2 = 1.9 * frames.GRAVITY
-_PEAK_S = 0.002
+_PARTING_S, _PARTED, _ATTITUDE_LATE_S = 0.01, 5.0, 0.002
 _GRAVITY_WINDOW_S = 3.0
 
 
@@ -40,44 +40,52 @@ class Steps(NamedTuple):
 
 def integral(values: np.ndarray, time: np.ndarray) -> np.ndarray:
     """The running integral of [n, m] values, by trapezoids."""
-    areas = np.diff(time)[:, None] * (values[1:] + values[:-1]) / 2
-    return np.vstack([np.zeros(values.shape[1]), np.cumsum(areas, axis=0)])
+    return _running(np.diff(time)[:, None] * (values[1:] + values[:-1]) / 2)
+
+
+def _running(steps: np.ndarray) -> np.ndarray:
+    return np.vstack([np.zeros(steps.shape[1]), np.cumsum(steps, axis=0)])
 
 
 class Inertial:
     """Vectors are in the base's axes. The `drifting` frame is where integration starts, and wanders with gyro bias."""
 
-    def __init__(self, imu: Channel, description: RobotDescription, pushed: np.ndarray | None = None) -> None:
-        """`pushed` stands in for a missing accelerometer: the part of the specific force beyond gravity's."""
+    def __init__(self, imu: Channel, description: RobotDescription) -> None:
         base_from_imu, time = frames.matrix_from_rpy_deg(description.imu_rpy_deg), imu.time
         self.time, self.has_gyro, self.has_accel = time, "gyro" in imu, "accel" in imu
         self.period = float(np.median(np.diff(time)))
-        self.reported_up = None
+        self.reported_up, doubt = None, np.zeros(1)
         if "quat_xyzw" in imu:
-            drifting_from_base = frames.matrix(imu["quat_xyzw"]) @ base_from_imu.T
-            self.reported_up = drifting_from_base[:, 2]
+            reported = frames.matrix(imu["quat_xyzw"]) @ base_from_imu.T
+            self.reported_up = reported[:, 2]
+            turns = Rotation.from_matrix(reported[:-1].swapaxes(1, 2) @ reported[1:]).as_rotvec()
         if self.has_gyro:
             self.gyro = imu["gyro"] @ base_from_imu.T
-            drifting_from_base = _compose(turn(np.diff(integral(self.gyro, time), axis=0)))
+            own = np.diff(integral(self.gyro, time), axis=0)
+            turns, doubt = _mended(own, turns, self.gyro, self.period) if "quat_xyzw" in imu else (own, doubt)
         else:
-            turns = Rotation.from_matrix(drifting_from_base[:-1].swapaxes(1, 2) @ drifting_from_base[1:]).as_rotvec()
-            self.gyro = np.gradient(np.vstack([np.zeros(3), np.cumsum(turns, 0)]), time, axis=0)
-        self._quat = Rotation.from_matrix(drifting_from_base).as_quat()
-        if self.has_accel:
-            accel, noise = imu["accel"] @ base_from_imu.T, ACCEL_NOISE
-        elif pushed is None:
-            accel, noise = frames.GRAVITY * np.asarray(self.reported_up), _GAIT_NOISE
-        else:
-            accel, noise = frames.GRAVITY * np.asarray(self.reported_up) + pushed, _PUSHED_NOISE
-        self.force = frames.rotate(drifting_from_base, accel)
-        self._gained = integral(self.force, time)
-        self._up = self.force if self.reported_up is None else frames.rotate(drifting_from_base, self.reported_up)
-        self._turn_variance = _variance(time, self.gyro, GYRO_NOISE if self.has_gyro else 10 * GYRO_NOISE, _BLIND_GYRO)
-        self.gain_variance = _variance(time, accel, noise, _BLIND_ACCEL)
-        if self.has_accel:
-            self.gain_variance += (
-                np.cumsum((_clipped(imu["accel"]) * min(self.period, _PEAK_S)) ** 2, 0) @ base_from_imu.T**2
-            )
+            self.gyro = np.gradient(_running(turns), time, axis=0)
+        self._drifting_from_base = _compose(turn(turns))
+        self._quat = Rotation.from_matrix(self._drifting_from_base).as_quat()
+        noise = GYRO_NOISE if self.has_gyro else 10 * GYRO_NOISE
+        self._turn_variance = _running(_variance(time, self.gyro, noise, _BLIND_GYRO) + doubt)
+
+        self._accel = imu["accel"] @ base_from_imu.T if self.has_accel else frames.GRAVITY * reported[:, 2]
+        self._set_force(self._accel, ACCEL_NOISE if self.has_accel else _GAIT_NOISE)
+        self._up = self.force if self.reported_up is None else frames.rotate(self._drifting_from_base, self.reported_up)
+
+    def _set_force(self, accel: np.ndarray, noise: float) -> None:
+        self.force = frames.rotate(self._drifting_from_base, accel)
+        self._gained = integral(self.force, self.time)
+        self.gain_variance = _running(_variance(self.time, accel, noise, _BLIND_ACCEL))
+
+    def add_push(self, pushed: np.ndarray) -> None:
+        """For a log with no accelerometer: the specific force beyond gravity's, as the joint torques give it."""
+        self._set_force(self._accel + pushed, _PUSHED_NOISE)
+
+    def add_lost(self, lost: Lost) -> None:
+        self._set_force(self._accel + lost.accel, ACCEL_NOISE)
+        self.gain_variance += _running((lost.variance[1:] + lost.variance[:-1]) / 2)
 
     def at(self, time: np.ndarray, values: np.ndarray) -> np.ndarray:
         return frames.interpolate(time, self.time, values)
@@ -116,17 +124,24 @@ class Inertial:
 
 
 def _variance(time: np.ndarray, signal: np.ndarray, noise: float, blind: float) -> np.ndarray:
-    """The running variance of a signal's integral: noise, what falls between samples, and gaps."""
+    """The variance of each step of a signal's integral: noise, what falls between samples, and gaps."""
     dt, jump = np.diff(time)[:, None], np.diff(signal, axis=0) ** 2
     missed = np.minimum(dt * _SHAKE_HZ, 0.3) ** 2 * (jump + jump.mean(1, keepdims=True)) / 2
     lost = np.minimum(np.maximum(dt - 1.5 * np.median(dt), 0) / _BLIND_AFTER_S, 1)
-    return np.vstack([np.zeros(3), np.cumsum(missed * dt**2 + (noise**2 + (lost * blind) ** 2) * dt, 0)])
+    return missed * dt**2 + (noise**2 + (lost * blind) ** 2) * dt
 
 
-def _clipped(accel: np.ndarray) -> np.ndarray:
-    """The size of each sample that sits at the sensor's limit, which is also how much of it may be missing."""
-    size = np.abs(accel)
-    return size * (size > max(0.98 * size.max(), _LEAST_RANGE_MS2))
+def _mended(own: np.ndarray, reported: np.ndarray, gyro: np.ndarray, period: float) -> tuple[np.ndarray, np.ndarray]:
+    """The gyro's turns, but the reported ones where the two suddenly part, as in a crash or a gap; and added variance.
+
+    The robot's own filter saw every sample. It may also have jumped, so the swap is only as sure as it is small.
+    """
+    size = max(1, round(_PARTING_S / period)) | 1
+    apart = np.linalg.norm(uniform_filter1d(reported - own, size, axis=0), axis=1) * size
+    speeding = np.linalg.norm(uniform_filter1d(np.diff(gyro, axis=0), size, axis=0), axis=1) * size
+    usual = median_filter(apart, min(round(1 / period), len(apart)) | 1)
+    parted = apart > _PARTED * usual + _ATTITUDE_LATE_S * speeding
+    return np.where(parted[:, None], reported, own), (parted * apart**2 / size / 4)[:, None]
 
 
 @numba.njit(cache=True, nogil=True)

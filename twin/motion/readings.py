@@ -9,6 +9,7 @@ from recorder.session import Channel, Session
 from twin import frames
 from twin.dynamics import Rates
 from twin.motion import contact
+from twin.motion.blows import lost_to_clipping
 from twin.motion.inertial import Inertial, Steps, integral
 from twin.robot import Robot
 
@@ -86,17 +87,19 @@ def read(session: Session, robot: Robot, time: np.ndarray, force_threshold: np.n
         frames.interpolate(knots, joints.time, joints["position"]),
     )
     force = frames.unrotate(inertial.drifting_from_base(knots), averaged(knots, imu.time, inertial.force, width))
-    loaded = None
+    loaded = armature = None
     if "torque" in joints and joints["torque"].any():
         speed = joint_velocity(joints, knots, width)
         rates = Rates(force, gyro, np.gradient(gyro, knots, axis=0), speed, np.gradient(speed, knots, axis=0))
-        loaded, pushed = contact.load_by_torque(
+        loaded, pushed, armature = contact.load_by_torque(
             robot, position, rates, averaged(knots, joints.time, joints["torque"], width)
         )
         if not inertial.has_accel:
             # Only the fast part: the slow part is payload, motor strength, or support that is not from the feet.
             pushed -= gaussian_filter1d(pushed, _PUSH_MEMORY_S / width, axis=0)
-            inertial = Inertial(imu, robot.description, frames.interpolate(imu.time, knots, pushed))
+            inertial.add_push(frames.interpolate(imu.time, knots, pushed))
+    if inertial.has_accel:
+        inertial.add_lost(lost_to_clipping(robot, imu, joints, armature if inertial.has_gyro else None))
     if force_threshold is not None:
         sensors = around(session.channels["foot_force"], time)
         loaded = frames.interpolate(knots, sensors.time, contact.force_size(sensors["force"])) > force_threshold

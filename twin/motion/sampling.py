@@ -89,7 +89,7 @@ def _contacts(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> tuple
         loaded = frames.interpolate(time, (knots[1:] + knots[:-1]) / 2, loaded.astype(float)) > 0.5
         return loaded, np.zeros_like(loaded)
     loaded = contact.lasting(readings.loaded & readings.joints_known[:, None], brief)
-    along, across = np.moveaxis(smoothed.foot_speed, -1, 0)
+    along, across, _ = smoothed.speeds
     # A foot that moves across the ground is landing, leaving, or hanging from a knee that rests on an edge.
     sliding = loaded[1:] & loaded[:-1] & ~standing & (along > _SLIP_MS) & (across < _STEEPEST_SLIP * along)
     loaded = frames.interpolate(time, knots, loaded.astype(float)) > 0.5

@@ -226,3 +226,11 @@ def test_legs_that_contradict_the_imu_give_no_velocity(trot, robot):
     in_degrees = Channel(joints.time, joints.signals | {"position": np.degrees(joints["position"])})
     motion = measure_motion(replace(trot[0], channels=trot[0].channels | {"joints": in_degrees}), robot)
     assert np.isnan(motion.velocity_std).mean() > 0.9
+
+
+def test_a_turn_that_the_gyro_gets_wrong_is_taken_from_the_attitude(trot, robot, velocity_error):
+    jolt = np.outer(np.abs(np.arange(len(trot[0].channels["imu"])) - 3000) < 10, [0, 6, 0])
+    motion = measure_motion(with_imu(trot[0], gyro=lambda rows: rows + jolt), robot)
+    tilt = motion.at(trot[1].time).world_from_base[:, 2] - trot[1].reading.world_from_base[:, 2]
+    assert np.quantile(np.abs(tilt), 0.99) < 0.01
+    assert velocity_error(motion, trot[1]) < 0.015
