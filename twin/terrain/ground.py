@@ -19,7 +19,6 @@ _LEAST_PATCH_CELLS, _FAINT_CELL = 8, 0.08
 """A surface that is smaller and joins no other is an outlier. A faint cell counts for little."""
 _SOLE_M, _TRAIL_M = 0.03, 0.07
 """How far ground reaches around a sole, and to each side of a stride over even ground."""
-_TRAIL_STDS = 2
 _LEAST_STRIDE_ENDS = 4
 
 
@@ -33,6 +32,8 @@ class Ground:
     ceiling: np.ndarray
     wall: np.ndarray
     brink: np.ndarray
+    shared_std: float = 0.0
+    """The error that no averaging removes. `std` is without it."""
 
     @classmethod
     def unseen(cls, grid: Grid, ceiling: np.ndarray) -> "Ground":
@@ -63,13 +64,14 @@ class Ground:
         height, ceiling = np.where(false, np.nan, self.height), np.where(false, np.inf, self.ceiling)
         index, inside = self.grid.cells(stood.sole)
         shared = _spread_of((height[index] - stood.sole[:, 2])[inside], unevenness)
-        std = np.where(false, np.nan, np.maximum(self.std, shared))
+        std = np.where(false, np.nan, self.std)
+        exact = min(shared, footholds.STD_M)
         # A foot on an edge stands lower than the top, and partly beside it.
         highest = ndimage.maximum_filter(np.nan_to_num(height, nan=-np.inf), 7)
-        for layer, layer_std in ((sole, shared), (trail, _TRAIL_STDS * shared)):
+        for layer, layer_std in ((sole, exact), (trail, 2 * exact)):
             taken = np.isnan(height) & (layer < ceiling + CLEAR_M / 2) & (highest < layer + CLEAR_M / 2)
             height[taken], std[taken] = layer[taken], layer_std
-        return replace(self, height=height, std=std, ceiling=np.fmax(ceiling, height))
+        return replace(self, height=height, std=std, ceiling=np.fmax(ceiling, height), shared_std=shared)
 
     def _reflections(self, soles: np.ndarray, trail: np.ndarray) -> np.ndarray:
         """The hollows that feet have walked across: a glossy floor's, where the camera sees a mirror image."""

@@ -26,8 +26,8 @@ class ImageQuality:
         """`image` is in metres, with 0 for no data."""
         side = self.side
         rows, columns = image.shape[0] // side, image.shape[1] // side
-        depth = image[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
-        depth = depth.reshape(rows * columns, -1).astype(float)
+        tiled = image[: rows * side, : columns * side].reshape(rows, side, columns, side).swapaxes(1, 2)
+        depth = tiled.reshape(rows * columns, -1).astype(float)
         valid = depth > 0
         disparity = np.divide(self.gain, depth, out=np.zeros_like(depth), where=valid)
         basis = np.column_stack([np.ones(side * side), *(np.indices((side, side)).reshape(2, -1) - side / 2)])

@@ -25,16 +25,20 @@ class LocalMap:
     scene: Scene
     path: np.ndarray
     """[n, 3]: time, x and y of the base during the stretch that this map answers for."""
+    joined: bool
+    """Whether it lines up with the map before it, which it does not after a fall or a gap in the log."""
 
     @classmethod
-    def of(cls, ground: Ground, path: np.ndarray) -> "LocalMap":
-        scene = fit_boxes(ground, path[:, 1:])
-        return cls(ground.grid, ground.height.astype(np.float32), ground.std.astype(np.float16), scene, path)
+    def of(cls, ground: Ground, path: np.ndarray, joined: bool = False) -> "LocalMap":
+        scene, std = fit_boxes(ground, path[:, 1:]), np.maximum(ground.std, ground.shared_std).astype(np.float16)
+        return cls(
+            ground.grid, ground.height.astype(np.float32), std, scene, path[:: 1 + len(path) // 500].copy(), joined
+        )
 
     def at(self, xy: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
         nearest, inside = self.grid.cells(xy)
         place = np.clip(np.nan_to_num(self.grid.place(xy)), 0, np.array(self.grid.shape) - 1.001)
-        i, j, u, v = *np.moveaxis(place.astype(int), -1, 0), *np.moveaxis(place % 1, -1, 0)
+        (i, j), (u, v) = np.moveaxis(place.astype(int), -1, 0), np.moveaxis(place % 1, -1, 0)
         corners = np.array([self.height[i + di, j + dj] for di, dj in np.ndindex(2, 2)])
         blend = (corners * np.array([(1 - u) * (1 - v), (1 - u) * v, u * (1 - v), u * v])).sum(0)
         jump = np.fmax.reduce(corners) - np.fmin.reduce(corners)
@@ -67,10 +71,15 @@ class Terrain:
         return height
 
     def scene(self, start: float = -np.inf, end: float = np.inf) -> Scene:
-        """The boxes along the path between these times. Unseen ground beside the path is filled in."""
+        """The boxes along the path between these times. Unseen ground beside the path is filled in.
+
+        With a `start`, they end where the maps stop lining up, so that a twin never meets an obstacle twice.
+        """
         first, last = self._owner(np.array([start, end]))
         scene = Scene.empty()
         for local in self.maps[first : last + 1]:
+            if len(scene) and start > -np.inf and not local.joined:
+                break
             begin, stop = np.searchsorted(local.path[:, 0], [start, end])
             scene += local.scene.near(local.path[max(begin - 1, 0) : stop + 1, 1:], 2 * REACH_M)
         return scene
@@ -86,7 +95,7 @@ class Terrain:
         return np.concatenate(clouds)
 
     def save(self, path: Path) -> None:
-        arrays: dict = {"format_version": FORMAT_VERSION, "count": len(self.maps)}
+        arrays: dict = {"format_version": FORMAT_VERSION, "joined": [local.joined for local in self.maps]}
         for index, local in enumerate(self.maps):
             scene = local.scene
             arrays |= {
@@ -108,13 +117,15 @@ class Terrain:
                         f"{path} has format version {stored['format_version']}: it needs a newer PIE Twin."
                     )
                 maps = []
-                for index in range(stored["count"]):
+                for index, joined in enumerate(stored["joined"]):
                     pose, height = stored[f"pose_{index}"], stored[f"height_{index}"]
                     grid, scene = (
                         Grid(pose[:2], pose[2], height.shape),
                         Scene(*np.hsplit(stored[f"boxes_{index}"], [3, 6])),
                     )
-                    maps.append(LocalMap(grid, height, stored[f"std_{index}"], scene, stored[f"path_{index}"]))
+                    maps.append(
+                        LocalMap(grid, height, stored[f"std_{index}"], scene, stored[f"path_{index}"], bool(joined))
+                    )
                 return cls(maps)
         except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile) as error:
             raise InputError(f"{path} is not a terrain file of `pietwin analyze`: {error}") from error

@@ -1,6 +1,6 @@
 """The obstacles that the robot met, and how each meeting ended."""
 
-from collections.abc import Sequence
+from collections.abc import Iterator, Sequence
 from dataclasses import dataclass, replace
 from typing import Literal
 
@@ -12,14 +12,16 @@ from twin.attempts import Attempt
 from twin.motion.trajectory import Motion
 from twin.robot import Robot
 from twin.state import fallen
-from twin.terrain.approaches import LOOK_ON_M, Approach, approaches
+from twin.terrain.approaches import Approach, approaches
 from twin.terrain.footholds import Footholds, find_footholds
 from twin.terrain.maps import Terrain
 from twin.terrain.profile import Feature, find_features
 
 Outcome = Literal["cleared", "fell", "stuck"]
 _RUN_UP_M, _RUN_UP_S = 1.2, 2.5
-_GOAL_HALF_LENGTHS, _TRODDEN_M = 1.5, 0.25
+_HIND_FEET, _GOAL, _STUMBLE = 0.8, 1.5, 4
+"""Past an obstacle, in half lengths of the robot: it is over; a twin must get; a fall is still the obstacle's."""
+_TRODDEN_M, _BELLY_M, _RING_M = 0.25, 0.12, 0.12
 _STALL_S, _STALL_M, _ORDERED_MS = 1.5, 0.25, 0.1
 
 
@@ -44,79 +46,90 @@ def find_obstacles(
     terrain: Terrain, motion: Motion, robot: Robot, attempts: Sequence[Attempt], command: Channel | None = None
 ) -> list[Obstacle]:
     """`command` is a channel with the signal `command`. It tells a robot that is stuck from one that was stopped."""
-    stood, obstacles = find_footholds(motion, robot), []
-    half_length = float(np.abs(robot.kinematics.foot[:, 0]).max()) + 0.1
-    for attempt in attempts:
-        for approach in approaches(motion, attempt):
-            reach = approach.reached_m + half_length
-            met = [one for one in _features(approach, terrain, stood) if one.first_m < reach + half_length]
-            # A failure belongs to the nearest obstacle.
-            nearest = min(met, key=lambda one: max(one.first_m - reach, approach.reached_m - one.last_m), default=None)
-            for one in met:
-                if meeting := _meeting(one, approach, one is nearest, motion, command, half_length):
-                    (outcome, end, goal), arrival = (
-                        meeting,
-                        approach.when(min(one.first_m - half_length, approach.reached_m - _STALL_M / 2)),
-                    )
-                    start = max(approach.when(one.first_m - _RUN_UP_M), arrival - _RUN_UP_S)
-                    obstacles.append(
-                        Obstacle(arrival, start, end, one.kind, float(one.size_m), outcome, attempt.index, goal)
-                    )
-    return obstacles
+    stood, half_length = find_footholds(motion, robot), float(np.abs(robot.kinematics.foot[:, 0]).max()) + 0.1
+    return [
+        obstacle
+        for attempt in attempts
+        for approach in approaches(motion, attempt)
+        for obstacle in _Judge(approach, terrain, motion, command, half_length).meet(
+            _features(approach, terrain, stood)
+        )
+    ]
 
 
 def _features(approach: Approach, terrain: Terrain, stood: Footholds) -> list[Feature]:
     ground = terrain.solid(approach.line[:, None], approach.time)[:, 0]
     soles = KDTree(stood.between(approach.time[0], approach.end).sole)
     trodden = soles.query(np.column_stack([approach.line, np.nan_to_num(ground)]))[0] < _TRODDEN_M
-    return [_measured_across(one, approach, terrain) for one in find_features(ground, trodden)]
+    features = find_features(ground, trodden)
+    return [replace(one, size_m=_width(one, approach, terrain)) if one.kind == "gap" else one for one in features]
 
 
-def _measured_across(feature: Feature, approach: Approach, terrain: Terrain) -> Feature:
-    """A gap's width is its shortest crossing, whatever line the robot took."""
-    if feature.kind != "gap":
-        return feature
-    near, far = (approach.line[approach.index(place)] @ [1, 1j] for place in (feature.first_m, feature.last_m))
-    turns = np.angle(far - near) + np.radians(np.arange(-40, 41, 5))
-    chords = (near + far) / 2 + np.exp(1j * turns)[:, None] * np.arange(-feature.size_m, feature.size_m, 0.001)
-    ground = terrain.solid(
-        np.stack([chords.real, chords.imag], -1), np.full(len(turns), approach.when(feature.first_m))
-    )
-    return replace(
-        feature, size_m=min(feature.size_m, 0.001 * float((~(ground > feature.lowest_m - 0.05)).sum(1).min()))
-    )
+def _width(gap: Feature, approach: Approach, terrain: Terrain) -> float:
+    """The shortest crossing, whatever line the robot took."""
+    near, far = (approach.where(place) @ [1, 1j] for place in (gap.first_m, gap.last_m))
+    turns, step = np.angle(far - near) + np.radians(np.arange(-40, 41, 5)), 0.001
+    chords = (near + far) / 2 + np.exp(1j * turns)[:, None] * np.arange(-gap.size_m, gap.size_m, step)
+    ground = terrain.solid(np.stack([chords.real, chords.imag], -1), np.full(len(turns), approach.when(gap.first_m)))
+    return step * np.count_nonzero(~(ground > gap.lowest_m - 0.05), axis=1).min()
 
 
-def _meeting(
-    feature: Feature, approach: Approach, blamed: bool, motion: Motion, command: Channel | None, half_length: float
-) -> tuple[Outcome, float, np.ndarray] | None:
-    """The outcome, its time and the goal; None if the robot was stopped, or the log ends, before there is one."""
-    # Progress counts across the obstacle only, since a robot that is stuck sidles along it.
-    edge = approach.line[approach.index(feature.last_m)]
-    way = edge - approach.line[approach.index(feature.last_m - _RUN_UP_M)]
-    way /= max(np.linalg.norm(way), 1e-9)
-    rows = slice(
-        approach.index(feature.first_m - _RUN_UP_M),
-        approach.index(min(approach.reached_m, feature.last_m + LOOK_ON_M)) + 1,
-    )
-    time, past = approach.time[rows], np.maximum.accumulate((approach.line[rows] - edge) @ way)
-    beyond = min(float(past[-1]), _GOAL_HALF_LENGTHS * half_length)
-    goal, over = edge + _GOAL_HALF_LENGTHS * half_length * way, past[-1] > 0.8 * half_length
-    end = float(time[np.searchsorted(past, beyond)]) if over else approach.end
-    if feature.kind == "gap":
-        during = slice(*np.searchsorted(motion.time, [time[0], end]))
-        sunk = fallen(motion.state[during], feature.lowest_m) & (motion.time[during] >= approach.when(feature.first_m))
+@dataclass(frozen=True)
+class _Judge:
+    approach: Approach
+    terrain: Terrain
+    motion: Motion
+    command: Channel | None
+    half_length: float
+    """From the base to just beyond the front feet."""
+
+    def meet(self, features: list[Feature]) -> Iterator[Obstacle]:
+        """A feature is left out if the robot was stopped, or the log ends, before there is an outcome."""
+        approach, reached, half = self.approach, self.approach.reached_m, self.half_length
+        met = [one for one in features if one.first_m < reached + 2 * half]
+        # A failure belongs to the nearest obstacle.
+        blamed = min(met, key=lambda one: max(one.first_m - reached - half, reached - one.last_m), default=None)
+        for one in met:
+            # Only progress across an obstacle counts, since a robot that is stuck sidles along it.
+            way = self._across(one)
+            time, past = approach.past(one.first_m - _RUN_UP_M, one.last_m, way)
+            if verdict := self._verdict(one, one is blamed, time, past):
+                arrival = approach.when(min(one.first_m - half, reached - _STALL_M / 2))
+                start, goal = max(time[0], arrival - _RUN_UP_S), approach.where(one.last_m) + _GOAL * half * way
+                outcome, end = verdict
+                yield Obstacle(arrival, start, end, one.kind, float(one.size_m), outcome, approach.attempt, goal)
+
+    def _across(self, one: Feature) -> np.ndarray:
+        """Square to the feature's last edge, or else the way that the robot came."""
+        edge, ring = self.approach.where(one.last_m), np.exp(2j * np.pi * np.arange(72) / 72).view(float).reshape(-1, 2)
+        way = edge - self.approach.where(one.last_m - _RUN_UP_M)
+        ground = self.terrain.solid((edge + _RING_M * ring)[None], np.array([self.approach.when(one.last_m)]))[0]
+        uphill = ground @ ring
+        if one.kind not in ("hurdle", "ramp") and abs(uphill @ way) > 0:
+            way = uphill * np.sign(uphill @ way)
+        return way / max(np.linalg.norm(way), 1e-9)
+
+    def _verdict(self, one: Feature, blamed: bool, time: np.ndarray, past: np.ndarray) -> tuple[Outcome, float] | None:
+        approach, best = self.approach, min(past[-1], _GOAL * self.half_length)
+        over = best > _HIND_FEET * self.half_length
+        end = time[np.searchsorted(past, best)] if over else approach.end
+        during = slice(*np.searchsorted(self.motion.time, [approach.when(one.first_m), end]))
+        sunk = fallen(self.motion.state[during], one.lowest_m) if one.kind == "gap" else np.zeros(0, bool)
         if sunk.any():
-            return "fell", float(motion.time[during][sunk.argmax()]), goal
-    if blamed and approach.fell and approach.reached_m < feature.last_m + 4 * half_length:
-        return "fell", approach.end, goal
-    if over:
-        return "cleared", end, goal
-    since = float(time[np.searchsorted(past, beyond - _STALL_M)])
-    if command is None:
-        touched = approach.reached_m > feature.first_m - 1.2 * half_length
-        stuck = touched and (approach.retreated or approach.end - since > _STALL_S)
-    else:
-        ordered = command.latest("command", np.linspace(since, approach.end))[:, 0] > _ORDERED_MS
-        stuck = ordered.mean() * (approach.end - since) > _STALL_S or (approach.retreated and ordered.mean() > 0.9)
-    return ("stuck", min(approach.end, since + 2 * _STALL_S), goal) if blamed and stuck else None
+            return "fell", self.motion.time[during][sunk.argmax()]
+        if blamed and approach.fell and approach.reached_m < one.last_m + _STUMBLE * self.half_length:
+            return "fell", approach.end
+        if over:
+            return "cleared", end
+        since = time[np.searchsorted(past, best - _STALL_M)]
+        hangs = one.kind == "gap" and self.motion.at(np.array([end])).position[0, 2] < one.lowest_m + _BELLY_M
+        return ("stuck", min(end, since + 2 * _STALL_S)) if blamed and (hangs or self._stalled(one, since)) else None
+
+    def _stalled(self, one: Feature, since: float) -> bool:
+        """Told to go on, it did not. With no commands in the log: it got its feet to the obstacle and no further."""
+        approach, waited = self.approach, self.approach.end - since
+        touched = approach.reached_m > one.first_m - 1.2 * self.half_length
+        if self.command is None:
+            return touched and (approach.retreated or waited > _STALL_S)
+        ordered = np.mean(self.command.latest("command", np.linspace(since, approach.end))[:, 0] > _ORDERED_MS)
+        return bool(touched and ordered > 0.8 if approach.retreated else ordered * waited > _STALL_S)

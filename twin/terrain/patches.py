@@ -52,7 +52,7 @@ def find_patches(ground: Ground, path_distance: np.ndarray) -> Patches:
     bend = ndimage.uniform_filter(np.minimum(np.abs(ndimage.laplace(height)), 0.05), 7)
     order = seeds[np.argsort((bend + tolerance / 4).ravel()[seeds], kind="stable")]
     weight = (_TYPICAL_STD_M / np.fmax(ground.std, tolerance / 3)) ** 2
-    slack = np.fmax(tolerance, 2.5 * ground.std)
+    slack = np.fmax(tolerance, 2.5 * np.maximum(ground.std, min(ground.shared_std, _TOLERANCE_M)))
     label, planes = _grow(ground.height, weight, slack, ground.ceiling + CLEAR_M / 2, order)
     label[np.isnan(ground.height) | (label < 0)] = -1
     _settle_borders(label, planes, ground.height)

@@ -81,13 +81,7 @@ def _leading_feature(edges: list[_Edge], stood: np.ndarray) -> tuple[str, int]:
         if width > _WIDEST_GAP_M:
             break
         if back:
-            inside, beyond = np.split(
-                stood[: int((edge.place + _DEEPEST_TREAD_M) / SAMPLE_M)], [int(edge.place / SAMPLE_M) - 2]
-            )
-            # A hollow that the robot walked through is a drop and a step. One that it fell into is still a gap.
-            walked = width > _NARROW_GAP_M and inside[int(first.place / SAMPLE_M) + 2 :].any()
-            walked = walked and (beyond[4:].any() or first.rise > -_SHALLOW_M)
-            if first.rise < -_LEAST_GAP_DEPTH_M and not walked:
+            if first.rise < -_LEAST_GAP_DEPTH_M and not _walked_through(first, edge, stood):
                 return "gap", count
             if 0 < first.rise < _HIGHEST_HURDLE_M and width < _WIDEST_HURDLE_M:
                 return "hurdle", count
@@ -96,6 +90,13 @@ def _leading_feature(edges: list[_Edge], stood: np.ndarray) -> tuple[str, int]:
     while count < len(edges) and _next_riser(edges[count - 1], edges[count]):
         count += 1
     return "stairs" if count > 1 else "step" if first.rise > 0 else "drop", count
+
+
+def _walked_through(down: _Edge, up: _Edge, stood: np.ndarray) -> bool:
+    """Such a hollow is a drop and a step. One that the robot fell into is still a gap."""
+    near, far, tread = (int(length / SAMPLE_M) for length in (down.place, up.place, _DEEPEST_TREAD_M))
+    came_out = down.rise > -_SHALLOW_M or stood[far + 2 : far + tread].any()
+    return bool(up.place - down.place > _NARROW_GAP_M and stood[near + 2 : far - 2].any() and came_out)
 
 
 def _next_riser(one: _Edge, other: _Edge) -> bool:

@@ -78,17 +78,14 @@ class Registration:
     def _stood_on(self, camera: Camera, state: State, twist: np.ndarray, slack: float) -> Terms:
         eye, axes = camera.pose(state)
         knot = self.stood_knot
-        sole = self.stood.sole + twist[knot, :3]
-        sole += Rotation.from_rotvec(twist[knot, 3:]).apply(self.stood.sole - self.position[knot])
-        sole -= self.stood.sole - self.position[knot]
+        lever = self.stood.sole - self.position[knot]
+        sole = self.position[knot] + twist[knot, :3] + Rotation.from_rotvec(twist[knot, 3:]).apply(lever)
         earlier = np.maximum(knot[:, None] - np.arange(_FOOTHOLD_MEMORY), 0)
         seen = self.views.sees(frames.unrotate(axes[earlier], sole[:, None] - eye[earlier])) & (earlier > 0)
         foot, back = np.nonzero(seen & (seen.cumsum(1) <= _FOOTHOLD_VIEWS))
         target, level = earlier[foot, back], np.tile([0.0, 0, 1], (len(sole), 1, 1))
-        probes, slack = (
-            Probes(sole[:, None].copy(), level, level[:, 0].copy(), 0 * level, np.zeros((1, 6))),
-            max(slack, footholds.STD_M),
-        )
+        probes = Probes(sole[:, None].copy(), level, level[:, 0].copy(), 0 * level, np.zeros((1, 6)))
+        slack = max(slack, footholds.STD_M)
         sums = self.views.match(probes, np.column_stack([foot, target]), eye, axes, camera.vector[WARP], slack)
         sums /= (1 + _FOOTHOLD_VIEWS * footholds.STD_M**2 * sums[:, 2, 2])[:, None, None]
         by_mount = -camera.twist_jacobian(state)[target]

@@ -1,12 +1,14 @@
 """Which moments of a session are worth a depth frame, and how they are cut into stretches of bounded size."""
 
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import pairwise
 
 import numpy as np
 
 from twin.motion.trajectory import Motion
+from twin.state import fallen
 
+_LONGEST_FLIGHT_S, _TUMBLE_S = 1.5, 0.3
 _LEAST_PERIOD_S = 0.095
 _SPACING_M, _TURN_M_PER_RAD = 0.05, 0.5
 """A new view is worth taking after this much travel, with turning counted as travel."""
@@ -21,6 +23,23 @@ class Stretch:
     """The key times that it answers for."""
     context: slice
     """Those, and the ones before and after from which its ground was seen."""
+
+
+def trusted(motion: Motion) -> tuple[Motion, np.ndarray]:
+    """The motion, unknown also while the robot is down or carried; and the times at which it is known again. Its
+    position has slipped by then, so ground seen later does not line up with ground seen before."""
+    time, lost = motion.time, np.isnan(motion.velocity_std).any(1)
+    for rows, least_s in ((fallen(motion.state, -np.inf), 0), (~motion.contact.any(1), _LONGEST_FLIGHT_S)):
+        for first, last in _runs(rows):
+            if time[last] - time[first] >= least_s and not rows.all():
+                lost[slice(*np.searchsorted(time, [time[first] - _TUMBLE_S, time[last] + _TUMBLE_S]))] = True
+    found = [time[last] for first, last in _runs(lost) if time[last] - time[first] > _TUMBLE_S and first > 0]
+    return replace(motion, velocity_std=np.where(lost[:, None], np.nan, motion.velocity_std)), np.array(found)
+
+
+def _runs(rows: np.ndarray) -> np.ndarray:
+    """[n, 2]: the first and last index of each run of True."""
+    return np.flatnonzero(np.diff(rows, prepend=False, append=False)).reshape(-1, 2) - [0, 1]
 
 
 def key_times(motion: Motion, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
@@ -54,14 +73,15 @@ def _thinned(motion: Motion, candidates: np.ndarray) -> np.ndarray:
     return np.array(chosen)
 
 
-def cut(position: np.ndarray) -> list[Stretch]:
-    """`position` is the base's at each key time."""
+def cut(position: np.ndarray, restarts: np.ndarray) -> list[Stretch]:
+    """`position` is the base's at each key time. No stretch looks across a restart, which is an index into those."""
     steps = np.linalg.norm(np.diff(position, axis=0, prepend=position[:1]), axis=1)
     travel, load = np.cumsum(steps), np.cumsum(np.maximum(steps / MOST_TRAVEL_M, 1 / _MOST_VIEWS))
-    ends = np.searchsorted(load, np.linspace(0, load[-1], int(np.ceil(load[-1])) + 1)[1:-1])
     stretches = []
-    for first, stop in pairwise(np.unique([0, *ends, len(position)])):
-        before = max(np.searchsorted(travel, travel[first] - _BEHIND_M), first - _MOST_MARGIN_VIEWS)
-        after = min(np.searchsorted(travel, travel[stop - 1] + _AHEAD_M, "right"), stop + _MOST_MARGIN_VIEWS)
-        stretches.append(Stretch(slice(first, stop), slice(before, after)))
+    for begin, end in pairwise(np.unique([0, *restarts, len(position)])):
+        marks = np.linspace(load[begin], load[end - 1], int(load[end - 1] - load[begin]) + 2)[1:-1]
+        for first, stop in pairwise(np.unique([begin, *np.searchsorted(load, marks), end])):
+            before = max(np.searchsorted(travel, travel[first] - _BEHIND_M), first - _MOST_MARGIN_VIEWS, begin)
+            after = min(np.searchsorted(travel, travel[stop - 1] + _AHEAD_M, "right"), stop + _MOST_MARGIN_VIEWS, end)
+            stretches.append(Stretch(slice(first, stop), slice(before, after)))
     return stretches

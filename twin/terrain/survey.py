@@ -20,7 +20,7 @@ from twin.terrain.image_quality import ImageQuality
 from twin.terrain.maps import LocalMap, Terrain
 from twin.terrain.matching import Views
 from twin.terrain.registration import Registration, tilt_std
-from twin.terrain.stretches import MOST_TRAVEL_M, Stretch, cut, key_times
+from twin.terrain.stretches import MOST_TRAVEL_M, Stretch, cut, key_times, trusted
 from twin.terrain.surfels import Surfels, reduce_frames, without_legs
 from twin.terrain.votes import count_votes
 
@@ -41,19 +41,26 @@ class Survey:
 def survey(session: Session, robot: Robot, motion: Motion) -> Survey:
     """`session` is on one clock. Where it has no depth, the terrain is what the feet stood on."""
     stamps = np.empty(0) if session.depth is None else session.depth.time
+    sound, restarts = trusted(motion)
     time, frame = key_times(motion, stamps)
     has_depth = session.depth is not None and np.count_nonzero(frame >= 0) >= _LEAST_FRAMES
     eyes = _Eyes(session.need_depth(), robot, frame) if has_depth else None
     drift, position = Drift(time, np.zeros((len(time), 6))), motion.at(time).position
     maps, span = [], np.concatenate([[-np.inf], time[1:], [np.inf]])
-    for stretch in cut(position):
-        nearby = _between(motion, span[stretch.context.start], span[stretch.context.stop])
+    for stretch in cut(position, np.searchsorted(time, restarts, "right")):
+        context = span[stretch.context.start], span[stretch.context.stop]
         if stretch.own.start:
             drift.carry_on(stretch.own.start, position[stretch.own.start - 1 : stretch.context.stop])
-        seen = eyes.register(stretch, nearby, drift) if eyes else None
-        nearby = _corrected(nearby, drift)
+        seen = eyes.register(stretch, _between(motion, *context), drift) if eyes else None
+        nearby = _corrected(_between(sound, *context), drift)
+        if seen:
+            # A tumble's frames help to follow the robot, but would smear the map.
+            seen[0].disparity[np.isnan(np.interp(time[stretch.context], nearby.time, nearby.velocity_std[:, 0]))] = (
+                np.nan
+            )
         own = _between(nearby, span[stretch.own.start], span[stretch.own.stop])
-        maps.append(_local_map(robot, nearby, own, seen))
+        ground, path = _ground(robot, nearby, own, seen), np.column_stack([own.time, own.state.position[:, :2]])
+        maps.append(LocalMap.of(ground, path, joined=stretch.context.start < stretch.own.start))
     return Survey(_corrected(motion, drift), Terrain(maps), eyes.estimates(session, motion) if eyes else {})
 
 
@@ -103,15 +110,14 @@ class _Eyes:
             yield image
 
 
-def _local_map(robot: Robot, nearby: Motion, own: Motion, seen: Seen | None) -> LocalMap:
+def _ground(robot: Robot, nearby: Motion, own: Motion, seen: Seen | None) -> Ground:
     # A jump of the measured position must not make a map of acres.
     position = own.state.position
     grid = Grid.around(position[np.linalg.norm(position - position[0], axis=1) < 1.5 * MOST_TRAVEL_M], REACH_M)
     known = nearby.state[np.isfinite(nearby.velocity_std).all(1)]
     free = free_space(grid, np.concatenate([known.feet(robot).reshape(-1, 3), known.position]))
     ground = Ground.seen(grid, count_votes(grid, *seen, free)) if seen else Ground.unseen(grid, free)
-    path = np.column_stack([own.time, own.state.position[:, :2]])
-    return LocalMap.of(ground.trodden(find_footholds(nearby, robot)), path[:: max(1, len(path) // 1000)].copy())
+    return ground.trodden(find_footholds(nearby, robot))
 
 
 def _between(motion: Motion, start: float, end: float) -> Motion:

@@ -47,12 +47,20 @@ def count_votes(grid: Grid, surfels: Surfels, eye: np.ndarray, axes: np.ndarray,
     eye = grid.place(eye)
     view = surfels.left, surfels.up, surfels.gain, surfels.noise_px
     points = _points(surfels.disparity, surfels.planes, *view, eye, on_grid, *grid.shape)
+    pressed = _pressed(_walls(points, np.full(grid.shape, np.inf)), eye)
+    points = points[~pressed[points[:, _FRAME].astype(int)]] if pressed.any() else points
     height, _, views = _surface(points, free + CLEAR_M)
     ceiling, against = _cast_rays(points, eye, height)
     limit = np.minimum(free, np.where(2 * against >= np.maximum(views, 1), ceiling, np.inf)) + CLEAR_M
     height, weight, _ = _surface(points, limit)
     ceiling = np.minimum(ceiling, free)
     return Votes(height, weight, ceiling, _walls(points, ndimage.maximum_filter(ceiling, 3) + CLEAR_M), brink)
+
+
+def _pressed(wall: np.ndarray, eye: np.ndarray) -> np.ndarray:
+    """The frames that were taken with the camera against a face, where whatever it reports is false."""
+    top = ndimage.maximum_filter(np.where(wall[..., 3] > 0, wall[..., 2], -np.inf), 9)
+    return ndimage.map_coordinates(top, eye[:, :2].T, order=0, cval=-np.inf) > eye[:, 2]
 
 
 @numba.njit(cache=True, nogil=True, error_model="numpy")
