@@ -32,7 +32,7 @@ from twin.clock import align
 from twin.controller import Controller
 from twin.motion.measure import measure_motion
 from twin.parameters import Estimate, Parameters, nominal
-from twin.replay.actions import hangs
+from twin.replay.commands import hangs
 from twin.robot import Robot, robot_of
 from twin.simulators.choice import backend
 from twin.simulators.interface import Backend
