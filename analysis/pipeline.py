@@ -54,7 +54,7 @@ def analyze(
         summary.fingerprint = setup.fingerprint(paths)
         summary.findings += [Finding(code="import_note", severity="info", message=text) for text in left_out]
         with ThreadPoolExecutor(os.cpu_count()) as pool:
-            _Review(study, summary, folder, pool).run(progress)
+            _Review(study, summary, folder, pool, progress).run()
         (folder / "summary.json").write_text(summary.model_dump_json(indent=1), encoding="utf-8")
     progress("Done", 1)
     return load_results(out)
@@ -86,33 +86,33 @@ def _severity(event_kind: str) -> Severity:
 class _Review:
     """Takes a study through its stages, and writes down what each gives."""
 
-    def __init__(self, study: Study, summary: Summary, folder: Path, pool: Executor) -> None:
-        self.study, self.summary, self.folder, self.pool = study, summary, folder, pool
+    def __init__(self, study: Study, summary: Summary, folder: Path, pool: Executor, progress: Progress) -> None:
+        self.study, self.summary, self.folder, self.pool, self.progress = study, summary, folder, pool, progress
         self.traces: dict[str, list[Trace]] = {}
         self.reproducing: dict[str, Estimate] = {}
 
-    def run(self, progress: Progress) -> None:
+    def run(self) -> None:
         checks = self.pool.submit(lambda: self.study.checks)
-        with self._stage("joint signals", progress, "Reading the session", 0.1):
+        with self._stage("joint signals", "Reading the session", 0.1):
             self._write("joints", tables.joints_table(self.study.session, self.study.attempts))
-        with self._stage("measured motion and terrain", progress, "Measuring motion and terrain", 0.12):
+        with self._stage("measured motion and terrain", "Measuring motion and terrain", 0.12):
             self._measure()
         self.summary.findings += checks.result()
-        with self._stage("policy on the logs", progress, "Running the policy on the logs", 0.35):
+        with self._stage("policy on the logs", "Running the policy on the logs", 0.35):
             self._estimate()
-        with self._stage("identification", progress, "Identifying the robot", 0.4):
+        with self._stage("identification", "Identifying the robot", 0.4):
             self._identify()
-        with self._stage("closed-loop twins", progress, "Running the twins", 0.6):
+        with self._stage("closed-loop twins", "Running the twins", 0.6):
             self._run_twins()
-        with self._stage("comparison of estimates", progress, "Comparing", 0.85):
+        with self._stage("comparison of estimates", "Comparing", 0.85):
             self._compare()
-        with self._stage("height maps", progress, "Writing the results", 0.95):
+        with self._stage("height maps", "Writing the results", 0.95):
             self._map_heights()
         self._propose()
 
     @contextmanager
-    def _stage(self, analysis: str, progress: Progress, doing: str, done: float) -> Iterator[None]:
-        progress(doing, done)
+    def _stage(self, analysis: str, doing: str, done: float) -> Iterator[None]:
+        self.progress(doing, done)
         try:
             yield
         except MissingChannel as lack:
@@ -156,11 +156,14 @@ class _Review:
         study, twins, robots = self.study, self.study.twins, self.study.robots
         both = {"twin_as_trained": (twins.as_trained(), robots.nominal), "twin_as_fitted": (twins, robots.fitted)}
         following = {name: self.pool.submit(list, t.follow(one, study.obstacles)) for name, (t, one) in both.items()}
-        tried = self.summary.obstacles = list(self.pool.map(partial(with_success, twins, robots), study.obstacles))
+        tried = self.summary.obstacles = []
+        for obstacle in self.pool.map(partial(with_success, twins, robots), study.obstacles):
+            tried.append(obstacle)
+            self.progress("Running the twins", 0.6 + 0.2 * len(tried) / len(study.obstacles))
         # Only a failure that the fitted twin shares can be explained by changing that twin.
-        shared = [o for o in tried if o.outcome != "cleared" and o.success_as_fitted is not None]
-        shared = [o for o in shared if (o.success_as_fitted or 0) < 1][:_EXPLAINED_FAILURES]
-        for obstacle in shared:
+        shared = [o for o in tried if o.outcome != "cleared" and o.success_as_fitted not in (None, 1)]
+        for obstacle in shared[:_EXPLAINED_FAILURES]:
+            self.progress("Looking for the cause of a failure", 0.8)
             obstacle.causes = rank_causes(twins, robots, obstacle, study.session.depth, self.pool)
         for name, traces in following.items():
             if traces.result():

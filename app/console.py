@@ -29,7 +29,14 @@ def progress_bar() -> Iterator[Progress]:
     """Where the output is not a terminal, each stage is a line."""
     errors = Console(stderr=True, markup=False, highlight=False)
     if not errors.is_terminal:
-        yield lambda stage, done: errors.print(f"{done:4.0%}  {stage}")
+        shown: set[str] = set()
+
+        def once(stage: str, done: float) -> None:
+            if stage not in shown:
+                errors.print(f"{done:4.0%}  {stage}")
+            shown.add(stage)
+
+        yield once
         return
     words = progress.TextColumn("{task.description}", markup=False)
     columns = progress.BarColumn(), progress.TaskProgressColumn(), progress.TimeElapsedColumn(), words
