@@ -7,6 +7,7 @@ simulated here. --sweeps holds the Go2 sweeps of github.com/iit-DLSLab/sim2real-
 """
 
 import argparse
+import contextlib
 import json
 import tempfile
 import time as clock
@@ -17,13 +18,13 @@ from pathlib import Path
 import mujoco
 import numpy as np
 import pandas as pd
+from mujoco import sysid
 
 from analysis.identify import hanging, identify
 from analysis.identify.validation import whole_run_rmse
 from analysis.simulated import along_x, ordinary_robot, simulate_session
 from analysis.tuning.proposal import propose
 from analysis.tuning.trial import try_ranges
-from benchmarks.motion import imported
 from policies.runtime import load_policy
 from recorder.importers import import_files
 from recorder.reader import read_session
@@ -31,7 +32,7 @@ from twin.attempts import find_attempts
 from twin.clock import align
 from twin.motion.measure import measure_motion
 from twin.motion.trajectory import Motion
-from twin.parameters import nominal, with_values
+from twin.parameters import nominal
 from twin.ranges import parse_ranges
 from twin.replay.commands import commands_of
 from twin.robot import load_robot
@@ -39,6 +40,7 @@ from twin.scene import Scene
 from twin.simulators.choice import backend
 
 LITE3, GO2 = load_robot("lite3"), load_robot("go2")
+MAP = Path(__file__).parents[1] / "examples/maps/go2_hanging_sweeps.yaml"
 RELATIVE = ("kp_factor", "kd_factor", "motor_strength", "armature_kgm2", "no_load_speed_rads")
 PIE_RANGES = {
     "payload_kg": [-1, 2],
@@ -111,10 +113,8 @@ def _scores(rows):
     return {"intervals": closed.sum(), **medians, "bounds": len(bounds), "bounds held": bounds.sum()}
 
 
-def sysid_fit(session, iterations):
-    """Armature, damping and friction of each joint, and one delay, at 5 ms steps."""
-    from mujoco import sysid
-
+def sysid_problem(session):
+    """Armature, damping and friction of each joint, and one delay, at 5 ms steps. Needs `mujoco[sysid]`."""
     spec, joints, targets = GO2.spec(), session.channels["joints"], session.channels["targets"]
     spec.delete(spec.worldbody.first_body().joints[0])
     spec.option.timestep, spec.option.integrator = 0.005, mujoco.mjtIntegrator.mjINT_IMPLICITFAST
@@ -151,25 +151,35 @@ def sysid_fit(session, iterations):
     errors = sysid.build_residual_fn(
         models_sequences=[sequences], build_model=build, modify_residual=residual, n_threads=1
     )
-    found, _ = sysid.optimize(start, errors, verbose=False, max_iters=iterations)
-    return with_values(nominal(GO2), {name: found[name].value for name in [*fields, "action_delay_s"]})
+    return start, errors
 
 
 def score_sweeps(folder, scratch):
+    """Each fit is replayed by its own tool, with the time step that it was fitted at."""
     names = FITTED, *REPEATS, OTHER_LAB
-    sessions = {name: imported(folder / f"{name}.npz", "go2_hanging_sweeps", scratch) for name in names}
-    fits, rounds = {"go2.xml as it is": (nominal(GO2), 0)}, hanging.ROUNDS
-    for iterations in (1, 2, 3, 20):
-        fits[f"mujoco.sysid, at most {iterations} iterations"] = timed(sysid_fit, sessions[FITTED], iterations)
-    for hanging.ROUNDS in range(1, rounds + 1):
+    reports = {name: import_files([folder / f"{name}.npz"], scratch / f"{name}.mcap", map_file=MAP) for name in names}
+    sessions = {name: align(read_session(report.session)) for name, report in reports.items()}
+    problems, rows = {name: sysid_problem(session) for name, session in sessions.items()}, {}
+    for iterations in (1, 2, 3, 4):
+        with contextlib.redirect_stdout(None):
+            (found, _), seconds = timed(
+                sysid.optimize, *sysid_problem(sessions[FITTED]), verbose=False, max_iters=iterations
+            )
+        errors = [np.concatenate(problems[name][1](found.as_vector(), found)[0]) for name in names]
+        rows[f"mujoco.sysid, {iterations} iterations"] = [*(np.sqrt(np.mean(error**2)) for error in errors), seconds]
+
+    def replayed(fitted):
+        runs = ((one, commands_of(one), one.channels["joints"].time[[0, -1]]) for one in sessions.values())
+        return [whole_run_rmse(one, GO2, told, span, {"": fitted}, backend())[""] for one, told, span in runs]
+
+    rows["go2.xml as it is"] = [*replayed(nominal(GO2)), 0]
+    for rounds in range(1, hanging.ROUNDS + 1):
+        hanging.ROUNDS = rounds
         found, seconds = timed(identified, sessions[FITTED], GO2)
-        fits[f"ours, {hanging.ROUNDS} rounds, with its validation"] = found.fitted, seconds
-    robots, errors = {label: fit[0] for label, fit in fits.items()}, {}
-    for name, session in sessions.items():
-        span = session.channels["joints"].time[[0, -1]]
-        errors[name] = whole_run_rmse(session, GO2, commands_of(session), span, robots, backend())
-    table = 1000 * pd.DataFrame(errors)
-    table["repeats"], table["cpu_s"] = table[list(REPEATS)].mean(axis=1), [fit[1] for fit in fits.values()]
+        rows[f"ours, {rounds} rounds and the validation"] = [*replayed(found.fitted), seconds]
+    table = pd.DataFrame(rows, [*names, "cpu_s"]).T
+    table[list(names)] *= 1000
+    table.insert(len(names), "repeats", table[list(REPEATS)].mean(axis=1))
     print(f"Whole-run joint RMSE in mrad, fitted to {FITTED}\n{table.round(2).to_string()}\n")
 
 

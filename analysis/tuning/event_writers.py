@@ -130,7 +130,7 @@ def write_mjlab(ranges: Ranges, setup: Setup) -> tuple[list[str], set[str]]:
         "from mjlab.managers.event_manager import EventTermCfg",
         "from mjlab.managers.scene_entity_config import SceneEntityCfg",
         "",
-        "# cfg.events.update(EVENTS), after removing your own terms with the same func.",
+        "# cfg.events.update(EVENTS), in place of your own terms that set the same things.",
         "EVENTS = {",
     ]
     torso, robot = _entity("body", [setup.torso]), 'SceneEntityCfg("robot")'
