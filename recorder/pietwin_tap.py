@@ -82,6 +82,8 @@ class Tap:
         """
         fresh, self._fresh = self._fresh, False
         signals.update({"estimate_" + name: value for name, value in (estimates or {}).items()}, reset=fresh)
+        if signals.get("depth_frame", 0) is None:
+            signals["depth_frame"] = -1
         self._queue(STEP, signals)
 
     @_harmless

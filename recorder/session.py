@@ -3,7 +3,7 @@
 from __future__ import annotations
 
 from dataclasses import dataclass, field, replace
-from typing import Any, Callable, Iterator, Sequence
+from typing import Any, Callable, Iterable, Iterator, NamedTuple, Sequence
 
 import numpy as np
 
@@ -55,6 +55,25 @@ class Channel:
     def latest(self, signal: str, time: Any) -> np.ndarray:
         """The newest sample at each time; the first one before that."""
         return self[signal][np.maximum(np.searchsorted(self.time, time, "right") - 1, 0)]
+
+
+class Row(NamedTuple):
+    """One sample of a channel, for sources that deliver them singly."""
+
+    channel: str
+    time: float
+    signals: dict[str, Any]
+
+
+def channels_of(rows: Iterable[Row]) -> Iterator[tuple[str, Channel]]:
+    """Rows with the same signals and shapes make one channel."""
+    groups: dict[tuple[Any, ...], list[Row]] = {}
+    for row in rows:
+        shapes = ((name, getattr(value, "shape", ())) for name, value in row.signals.items())
+        groups.setdefault((row.channel, *shapes), []).append(row)
+    for group in groups.values():
+        signals = {name: np.array([row.signals[name] for row in group]) for name in group[0].signals}
+        yield group[0].channel, Channel(np.array([row.time for row in group]), signals)
 
 
 @dataclass(frozen=True)

@@ -59,7 +59,7 @@ def _last_action_is_blank(log: Channel) -> np.ndarray | None:
     likeness = previous.T @ seen / np.maximum(scale, 1e-30)
     if likeness.max(1).min() < 0.95:
         return None
-    return ~observation[:, likeness.argmax(1)].any(1)
+    return np.count_nonzero(observation[:, likeness.argmax(1)], axis=1) == 0
 
 
 def _was_idle(session: Session, time: float) -> bool:

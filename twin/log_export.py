@@ -74,7 +74,7 @@ def _labels(kind: str, signal: str, shape: tuple[int, ...], joints: tuple[str, .
         return [signal]
     if signal == "quat_xyzw" and shape == (4,):
         return ["qx", "qy", "qz", "qw"]
-    named = {
+    named: dict[tuple[int, ...], tuple[str, ...]] = {
         (12,): joints if kind in ("joints", "targets") else (),
         (4,): LEGS if kind == "foot_force" else (),
         (3,): ("vx", "vy", "wz") if signal == "command" else ("x", "y", "z"),

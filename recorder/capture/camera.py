@@ -3,7 +3,6 @@
 from __future__ import annotations
 
 import threading
-from dataclasses import replace
 from pathlib import Path
 from typing import Any
 
@@ -104,11 +103,10 @@ class Camera:
         """Returns whether there was depth in it."""
         arrival, has_depth = self._inbox.clock.now(), False
         for frame in arrived.as_frameset() if arrived.is_frameset() else [arrived]:
-            sample = realsense.sample_of(frame, metres_per_count)
-            stamps = {**sample.stamps, "arrival": arrival}
+            sample = realsense.sample_of(frame, metres_per_count, arrival)
             if isinstance(sample, Frame):
                 has_depth = True
-                self._inbox.add_frame(replace(sample, stamps=stamps))
+                self._inbox.add_frame(sample)
             else:
-                self._inbox.motion.append(sample._replace(stamps=stamps))
+                self._inbox.rows.append(sample)
         return has_depth

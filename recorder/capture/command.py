@@ -19,10 +19,10 @@ from recorder.pietwin_tap import NAME
 
 
 def main(arguments: Sequence[str], name: str) -> None:
-    parser = _parser(name)
-    options = parser.parse_args(arguments)
+    usage = parser(name)
+    options = usage.parse_args(arguments)
     if not options.out and not options.check:
-        parser.error("name the session file to write, or give --check")
+        usage.error("name the session file to write, or give --check")
     recording = Recording(None if options.check else options.out, _settings(options))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(recording, "stopping", True))
@@ -43,9 +43,9 @@ def main(arguments: Sequence[str], name: str) -> None:
         print(f"Wrote {options.out}: {totals(recording) or 'no samples'}.", flush=True)
 
 
-def _parser(name: str) -> argparse.ArgumentParser:
-    parser = argparse.ArgumentParser(name, description="Record a run beside its controller. Never sends to the robot.")
-    add = parser.add_argument
+def parser(name: str) -> argparse.ArgumentParser:
+    usage = argparse.ArgumentParser(name, description="Record a run beside its controller. Never sends to the robot.")
+    add = usage.add_argument
     add("out", nargs="?", type=Path, metavar="OUT.mcap", help="a new file: a recording is never overwritten")
     add("--check", action="store_true", help="write nothing; name each silent source and its likely cause")
     add("--seconds", type=_positive, help="stop after this long (default: on Ctrl-C)")
@@ -69,7 +69,7 @@ def _parser(name: str) -> argparse.ArgumentParser:
     add("--tap", default=NAME, metavar="NAME", help="the name that the tap connects to")
     viewer = "rerun+http://127.0.0.1:9876/proxy"
     add("--view", nargs="?", const=viewer, metavar="URL", help="show the run in a Rerun viewer that is already open")
-    return parser
+    return usage
 
 
 def _settings(options: argparse.Namespace) -> Settings:

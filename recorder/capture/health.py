@@ -56,7 +56,7 @@ class Health:
             return
         self.sources["depth"].missing += max(frame.number - before.number - 1, 0)
         if frame.stamps.get("domain") != before.stamps.get("domain"):
-            domain = dict(enumerate(DOMAINS)).get(frame.stamps.get("domain"), "the tap's")  # type: ignore[arg-type]
+            domain = DOMAINS[int(frame.stamps["domain"])] if "domain" in frame.stamps else "the tap's"
             self._inbox.add_event("camera_clock", f"The camera's timestamps changed to {domain}.", arrival)
         elif frame.time < before.time - 0.1:
             text = f"The camera's clock wrapped or restarted: it went back by {before.time - frame.time:.1f} s."

@@ -6,14 +6,11 @@ import time
 from collections import Counter, deque
 from typing import Any, Iterator
 
-import numpy as np
-
-from recorder.realsense import Motion
-from recorder.session import Event
+from recorder.session import Event, Row
 from recorder.writer import Frame
 
 _WAITING_PIXELS = 128 << 20
-_SMALLEST_STEP_S = 0.005
+_SMALLEST_STEP_S, _UNSURE_S = 0.005, 0.25
 
 
 class HostClock:
@@ -21,6 +18,7 @@ class HostClock:
 
     def __init__(self) -> None:
         self._origin = self._wall_ahead = _wall_ahead()
+        self._stepped_at = 0.0
         self.started = self.now()
 
     def now(self) -> float:
@@ -29,17 +27,19 @@ class HostClock:
     def from_monotonic(self, seconds: float) -> float:
         return self._origin + seconds
 
-    def from_wall(self, seconds: np.ndarray, seen: np.ndarray) -> np.ndarray:
-        """The kernel's stamps of packets that were read at `seen`. One from before a step falls back on `seen`."""
-        steady = seconds + (self._origin - self._wall_ahead)
-        return np.where((steady <= seen + 1e-3) & (steady > seen - 10), steady, seen)
+    def from_wall(self, seconds: list[float]) -> list[float]:
+        """The kernel's stamps of packets just read. Around a step, nobody knows from which side of it they are."""
+        now = self.now()
+        if now - self._stepped_at < _UNSURE_S:
+            return [now] * len(seconds)
+        return [min(second + (self._origin - self._wall_ahead), now) for second in seconds]
 
     def step(self) -> float:
         """How far the wall clock has stepped since the last call."""
         size = _wall_ahead() - self._wall_ahead
         if abs(size) < _SMALLEST_STEP_S:
             return 0.0
-        self._wall_ahead += size
+        self._wall_ahead, self._stepped_at = self._wall_ahead + size, self.now()
         return size
 
 
@@ -55,8 +55,7 @@ class Inbox:
         self.clock = HostClock()
         self.datagrams: deque[tuple[float, bytes]] = deque()
         self.frames: deque[Frame] = deque()
-        self.motion: deque[Motion] = deque()
-        self.steps: deque[tuple[float, dict[str, np.ndarray]]] = deque()
+        self.rows: deque[Row] = deque()
         self.events: deque[Event] = deque()
         self.dropped: Counter[str] = Counter()
         """What reached this computer and was lost on it, by source."""

@@ -12,8 +12,6 @@ from contextlib import suppress
 from pathlib import Path
 from typing import Sequence
 
-import numpy as np
-
 from recorder.capture.inbox import Inbox
 from recorder.errors import InputError
 from recorder.packets import parse_udp
@@ -126,17 +124,16 @@ def receive(links: Sequence[socket.socket], inbox: Inbox, stop: threading.Event)
     overflows = dict.fromkeys(links, 0)
     while True:
         stopping = stop.wait(_POLL_S)
-        for link in links:
-            stamps, datagrams, overflow = _read_all(link)
+        batches = [_read_all(link) for link in links]
+        if step := inbox.clock.step():
+            inbox.add_event("clock_step", f"The wall clock stepped by {step:+.3f} s. The session's times do not.")
+        for link, (stamps, datagrams, overflow) in zip(links, batches):
+            inbox.datagrams.extend(zip(inbox.clock.from_wall(stamps), datagrams))
             if link.family == socket.AF_INET:
                 inbox.dropped["state"] += max(overflow - overflows[link], 0)
                 overflows[link] = max(overflow, overflows[link])
             else:
                 inbox.dropped["state"] += struct.unpack("II", link.getsockopt(_SOL_PACKET, _PACKET_STATISTICS, 8))[1]
-            times = inbox.clock.from_wall(np.array(stamps), np.array(inbox.clock.now())).tolist() if stamps else []
-            inbox.datagrams.extend(zip(times, datagrams))
-        if step := inbox.clock.step():
-            inbox.add_event("clock_step", f"The wall clock stepped by {step:+.3f} s. The session's times do not.")
         if stopping:
             return
 

@@ -11,9 +11,7 @@ from dataclasses import dataclass, field
 from pathlib import Path
 from typing import Any, BinaryIO, Callable
 
-import numpy as np
-
-from recorder import lite3, realsense
+from recorder import lite3
 from recorder.capture import network, tap_server
 from recorder.capture.camera import Camera
 from recorder.capture.health import Health
@@ -21,7 +19,7 @@ from recorder.capture.inbox import Inbox, drained
 from recorder.description import RobotDescription
 from recorder.errors import InputError
 from recorder.pietwin_tap import NAME
-from recorder.session import Channel
+from recorder.session import channels_of
 from recorder.writer import SessionWriter, create
 
 FLUSH_S = 0.15
@@ -57,7 +55,7 @@ class Recording:
         self.stopping = False
         """Set it to end the recording. A plain flag, since a signal handler must take no lock."""
         self._stop = threading.Event()
-        self._decoder, self._steps = lite3.Decoder(), tap_server.Steps()
+        self._decoder = lite3.Decoder()
 
     def run(self, seconds: float | None = None, started: Callable[[], None] = lambda: None) -> None:
         with ExitStack() as stack:
@@ -143,12 +141,10 @@ class Recording:
         inbox = self.inbox
         for time, datagram in drained(inbox.datagrams):
             self._decoder.add(time, datagram)
-        motion = list(drained(inbox.motion))
-        by_sensor = ([sample for sample in motion if sample.signal == signal] for signal in ("gyro", "accel"))
-        batches = [*self._decoder.drain(), *self._steps.channels(list(drained(inbox.steps)))]
-        for name, channel in [*batches, *map(realsense.motion_channel, filter(None, by_sensor))]:
+        for name, channel in [*self._decoder.drain(), *channels_of(drained(inbox.rows))]:
             self._add(writer.add, name, channel)
-            self._watch(name, channel)
+            self.health.saw(name, channel.time, channel.signals.get("tick"))
+            self.latest[name] = channel
         for frame in drained(inbox.frames):
             self._add(writer.add_frame, frame)
             self.health.saw_frame(frame)
@@ -160,11 +156,6 @@ class Recording:
             self.notices.append(f"{event.time - inbox.clock.started:7.1f} s  {event.text}")
         writer.flush()
         self.size = writer.size
-
-    def _watch(self, name: str, channel: Channel) -> None:
-        ticks: np.ndarray | None = channel.signals.get("tick")
-        self.health.saw(name, channel.time, ticks)
-        self.latest[name] = channel
 
     def _add(self, add: Callable[..., None], *sample: Any) -> None:
         """A source that sends nonsense must not end the recording of the others."""

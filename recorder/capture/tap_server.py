@@ -15,7 +15,7 @@ from recorder import limits
 from recorder.capture.inbox import Inbox
 from recorder.errors import InputError
 from recorder.pietwin_tap import CLAIM_CAMERA, FIELD, FRAME, HEADER, MAGIC, PLAIN_NAME, STEP, TYPES
-from recorder.session import Channel, Intrinsics
+from recorder.session import Intrinsics, Row
 from recorder.storage.layout import Camera
 from recorder.writer import Frame
 
@@ -47,7 +47,7 @@ def serve(server: socket.socket, inbox: Inbox, free_camera: Callable[[], None], 
 
 def _receive(link: socket.socket, inbox: Inbox, free_camera: Callable[[], None], stop: threading.Event) -> None:
     expected: dict[int, int] = {}
-    told = ""
+    told, steps = "", _Steps()
     with link, link.makefile("rb") as file:
         try:
             for kind, count, monotonic, fields in messages(file):
@@ -62,22 +62,20 @@ def _receive(link: socket.socket, inbox: Inbox, free_camera: Callable[[], None],
                 if problem and problem.split(":")[0] != told:
                     told = problem.split(":")[0]
                     inbox.add_event("tap_problem", f"The tap could not log {problem}")
-                _deliver(kind, inbox.clock.from_monotonic(monotonic), fields, inbox)
+                _deliver(kind, inbox.clock.from_monotonic(monotonic), fields, steps, inbox)
         except (InputError, OSError) as error:
             inbox.add_event("tap_problem", f"A tap's connection was closed. {error}")
 
 
-def _deliver(kind: int, time: float, fields: dict[str, np.ndarray], inbox: Inbox) -> None:
+def _deliver(kind: int, time: float, fields: dict[str, np.ndarray], steps: _Steps, inbox: Inbox) -> None:
     if not 0 < time < inbox.clock.now() + 1:
         raise InputError("Its messages are not stamped with CLOCK_MONOTONIC in seconds.")
     if time < inbox.clock.started:  # queued while there was no recorder
         return
     if kind == FRAME:
         inbox.add_frame(_frame(time, fields))
-    elif all(values.size <= limits.SIGNAL_WIDTH for values in fields.values()):
-        inbox.steps.append((time, fields))
     else:
-        raise InputError(f"A signal has more than {limits.SIGNAL_WIDTH} numbers, the limit.")
+        inbox.rows.extend(Row(name, time, signals) for name, signals in steps.rows(fields))
 
 
 def messages(file: BinaryIO) -> Iterator[tuple[int, int, float, dict[str, np.ndarray]]]:
@@ -125,31 +123,19 @@ def _frame(arrival: float, fields: dict[str, np.ndarray]) -> Frame:
     return Frame(camera, time if abs(time) < limits.TIME_S else arrival, number, fields["pixels"], {"arrival": arrival})
 
 
-class Steps:
-    """Turns the steps' messages into channels. A signal that a step leaves out keeps its last value."""
+class _Steps:
+    """One controller's steps as rows of channels. A signal that a step leaves out keeps its last value."""
 
     def __init__(self) -> None:
         self._held: dict[str, np.ndarray] = {}
-        self._prepared = np.empty(0)
+        self._prepared = b""
 
-    def channels(self, steps: list[tuple[float, dict[str, np.ndarray]]]) -> Iterator[tuple[str, Channel]]:
-        for _, fields in steps:
-            self._held.update({name: values for name, values in fields.items() if name not in self._held})
-        groups: dict[tuple[object, ...], list[tuple[float, dict[str, np.ndarray]]]] = {}
-        for time, fields in steps:
-            self._held.update({"reset": np.array(0), **fields})
-            signals = {name: values.ravel() if values.ndim else values for name, values in self._held.items()}
-            signals["reset"] = np.array(signals["reset"].any())
-            signals.pop("prepared_depth", None)
-            rows = [("policy", signals)]
-            prepared = fields.get("prepared_depth", self._prepared)
-            if prepared.shape != self._prepared.shape or prepared.tobytes() != self._prepared.tobytes():
-                self._prepared = prepared
-                rows.append(
-                    ("policy_depth", {"prepared": prepared, "depth_frame": signals.get("depth_frame", np.array(-1))})
-                )
-            for name, row in rows:
-                groups.setdefault((name, *((key, values.shape) for key, values in row.items())), []).append((time, row))
-        for key, group in groups.items():
-            signals = {name: np.array([row[name] for _, row in group]) for name in group[0][1]}
-            yield str(key[0]), Channel(np.array([time for time, _ in group]), signals)
+    def rows(self, fields: dict[str, np.ndarray]) -> Iterator[tuple[str, dict[str, np.ndarray]]]:
+        if any(values.size > limits.SIGNAL_WIDTH for values in fields.values()):
+            raise InputError(f"A signal has more than {limits.SIGNAL_WIDTH} numbers, the limit.")
+        prepared, reset = fields.pop("prepared_depth", None), np.array(np.any(fields.pop("reset", 0)))
+        self._held.update({name: values.ravel() if values.ndim else values for name, values in fields.items()})
+        yield "policy", {**self._held, "reset": reset}
+        if prepared is not None and prepared.tobytes() != self._prepared:
+            self._prepared = prepared.tobytes()
+            yield "policy_depth", {"prepared": prepared, "depth_frame": self._held.get("depth_frame", np.array(-1))}

@@ -5,19 +5,19 @@ from __future__ import annotations
 import queue
 import tempfile
 import threading
+from contextlib import suppress
 from pathlib import Path
 from typing import Any, Iterator
-
-import numpy as np
 
 from recorder import realsense
 from recorder.errors import InputError, NotTaken
 from recorder.importers.intake import Intake
+from recorder.session import Row, channels_of
 from recorder.writer import Frame
 
 
 def import_realsense(path: Path, intake: Intake) -> None:
-    motion: dict[str, list[realsense.Motion]] = {}
+    motion: list[Row] = []
     with tempfile.TemporaryDirectory() as scratch:
         try:
             playback, cut = _open(path, Path(scratch))
@@ -25,13 +25,12 @@ def import_realsense(path: Path, intake: Intake) -> None:
                 if isinstance(sample, Frame):
                     intake.add_frame(sample)
                 else:
-                    motion.setdefault(sample.signal, []).append(sample)
+                    motion.append(sample)
         except RuntimeError as error:
             raise InputError(f"The RealSense SDK cannot read {path}: {error}") from error
-    for samples in motion.values():
-        name, channel = realsense.motion_channel(samples)
-        timed_by = np.nan_to_num(channel["arrival"][0], nan=channel.time[0])
-        intake.add(name, channel.time, channel.signals, intake.clock("depth", timed_by))
+    for name, channel in channels_of(motion):
+        clock = intake.clock("depth", channel.signals.get("arrival", channel.time)[0])
+        intake.add(name, channel.time, channel.signals, clock)
     if cut:
         intake.cut_short()
 
@@ -50,7 +49,7 @@ def _open(path: Path, scratch: Path) -> tuple[Any, bool]:
         return rs.context().load_device(str(mended_copy(path, scratch))), True
 
 
-def _samples(playback: Any, intake: Intake) -> Iterator[Frame | realsense.Motion]:
+def _samples(playback: Any, intake: Intake) -> Iterator[Frame | Row]:
     rs = realsense.sdk()
     playback.set_real_time(False)
     arrived: queue.Queue[Any] = queue.Queue(8)
@@ -80,9 +79,13 @@ def _samples(playback: Any, intake: Intake) -> Iterator[Frame | realsense.Motion
     for sensor, scale in sensors:
         sensor.start(lambda frame, scale=scale: deliver(realsense.sample_of(frame, scale)))
     playback.resume()
+    reached_s = 0.0
     try:
-        yield from iter(lambda: arrived.get(timeout=30), None)
-    except queue.Empty:
-        intake.cut_short()
+        with suppress(queue.Empty):
+            for sample in iter(lambda: arrived.get(timeout=30), None):
+                reached_s = max(reached_s, playback.get_position() / 1e9)
+                yield sample
     finally:
         leaving.set()
+    if reached_s < playback.get_duration().total_seconds() - 1:  # the SDK stops at damage without a word
+        intake.cut_short()

@@ -134,12 +134,15 @@ def scan(file: BinaryIO) -> Iterator[records.Header | records.Channel | records.
         end = offset + _RECORD.size + length
         if opcode == 0 or end > size:
             return
-        if opcode == Opcode.MESSAGE_INDEX and chunk:
+        if opcode == Opcode.MESSAGE_INDEX and chunk and index_bytes == length - 6 > 0:
             yield Chunk(*chunk, channel, index_bytes // 16)
         elif opcode == Opcode.DATA_END:
             yield Finished()
             return
         elif opcode in parsed and length <= limits.MESSAGE_BYTES:
+            file.seek(end)
+            if file.read(1) == b"\0":  # a loss of power leaves zeros, which may have begun inside this record
+                return
             file.seek(offset + _RECORD.size)
             yield parsed[opcode].read(ReadDataStream(io.BytesIO(file.read(length))))
         chunk = (offset, end - offset) if opcode == Opcode.CHUNK else None

@@ -22,6 +22,7 @@ from recorder.capture import camera, live_view, network, tap_server
 from recorder.capture.inbox import Inbox
 from recorder.errors import InputError
 from recorder.pietwin_tap import Tap
+from recorder.session import channels_of
 from recorder.writer import frames_of
 
 
@@ -60,8 +61,8 @@ def test_the_tap_logs_every_signal_and_each_reset(served):
                 tap.reset()
             estimates = {"velocity": [step, 0, 0]} if step % 2 == 0 else None
             tap.step(estimates, action=action, tick=2**32 - 1, prepared_depth=np.full((1, 2, 4, 5), step // 3))
-    until(lambda: len(inbox.steps) == 6)
-    channels = dict(tap_server.Steps().channels(list(inbox.steps)))
+    until(lambda: len(inbox.rows) == 8)
+    channels = dict(channels_of(inbox.rows))
     log = channels["policy"]
     assert log["action"][:, 0].tolist() == list(range(6)) and log["tick"].tolist() == [2**32 - 1] * 6
     assert log["reset"].tolist() == [True, False, False, False, True, False]
@@ -77,8 +78,8 @@ def test_the_tap_never_raises_and_the_session_says_what_it_could_not_log(served)
         tap.depth(np.zeros((4, 4)), 1, (1, 1, 1, 1))
         tap.step(5)
         tap.step(action="fast", observation=np.zeros((2, 2, 2, 2)), command=[1, 2, 3], **{"no good": 1})
-    until(lambda: inbox.steps)
-    assert set(inbox.steps[0][1]) == {"command", "reset"} and inbox.events[0].kind == "tap_problem"
+    until(lambda: inbox.rows)
+    assert set(inbox.rows[0].signals) == {"command", "reset"} and inbox.events[0].kind == "tap_problem"
 
 
 def test_the_tap_neither_waits_nor_grows_when_the_recorder_hangs():
@@ -109,8 +110,8 @@ def test_the_manuals_cpp_tap(served, tmp_path):
     (tmp_path / "tap.cpp").write_text(code.replace(pietwin_tap.NAME, name) + main)
     subprocess.run(["g++", "-Wall", "-Werror", "tap.cpp", "-o", "tap"], cwd=tmp_path, check=True)
     subprocess.run([tmp_path / "tap"], check=True)
-    until(lambda: inbox.steps)
-    fields = inbox.steps[0][1]
+    until(lambda: inbox.rows)
+    fields = inbox.rows[0].signals
     assert (fields["tick"], fields["reset"], fields["observation"].tolist()) == (7, 1, [1, 2, 0, 0, 0])
 
 

@@ -160,3 +160,11 @@ def test_a_second_source_fills_in_what_the_first_lacks():
     ).channels
     assert list(channels) == ["joints"]
     np.testing.assert_allclose(channels["joints"]["velocity"][1:, 0], time[1:])
+
+
+@pytest.mark.parametrize(("width", "rows", "said"), [(45, 150, []), (48, 100, ["left_out"])])
+def test_the_log_of_a_restarted_controller_joins_the_first_if_it_fits(width, rows, said):
+    first = Channel(np.arange(100) / 50, {"observation": np.zeros((100, 45)), "estimate_velocity": np.zeros((100, 3))})
+    second = Channel(5 + np.arange(50) / 50, {"observation": np.ones((50, width))})
+    aligned = align(Session(ROBOT, {"policy": first, "policy/2": second}))
+    assert len(aligned.channels["policy"]) == rows and kinds(aligned) == said

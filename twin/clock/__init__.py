@@ -14,7 +14,7 @@ from twin.clock.matching import NoMatch, Trace
 
 _SAME_CLOCK_WITHIN_S = 0.25
 _FRAMES_TO_CHECK = 450
-_RAW_STAMPS = ("arrival", "domain")
+_RAW_STAMPS = ("arrival", "domain", "sensor_time")
 
 
 def align(session: Session) -> Session:
@@ -34,7 +34,7 @@ def align(session: Session) -> Session:
     channels = {name: channel for name, channel in channels.items() if len(channel) and channel.signals}
     depth = depth and _ordered(depth)
     channels, depth = _on_one_clock(channels, depth or None, events)
-    channels = completed(channels)
+    channels = completed(channels, events)
     if "foot_force" in channels and "joints" in channels and not covers(channels["foot_force"], channels["joints"]):
         start = channels.pop("foot_force").time[0]
         events.append(Event(start, "left_out", "foot_force is left out: it is missing for much of the session."))
@@ -139,7 +139,7 @@ def _on_one_clock(
             aligned[name] = replace(channel, time=channel.time + offset(channel.time), clock=leader.clock)
         if frames:
             depth = replace(frames, time=frames.time + offset(frames.time), clock=leader.clock)
-        first = next(iter(group.values()), frames).time[:1]  # type: ignore[union-attr]
+        first = next(source.time[:1] for source in (*group.values(), frames) if source)
         events.append(Event(start, "clock_matched", f"Shifted by {offset(first)[0]:+.4f} s, from {evidence}: {names}."))
     return aligned, depth
 

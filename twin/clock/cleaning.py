@@ -52,26 +52,33 @@ def without_strays(channel: Channel) -> Channel:
     return channel.rows(~stray) if stray.any() else channel
 
 
-def completed(channels: dict[str, Channel]) -> dict[str, Channel]:
-    """Each kind's first source, with the usual signals that it lacks taken from its other sources."""
+def completed(channels: dict[str, Channel], events: list[Event]) -> dict[str, Channel]:
+    """One channel of each kind: its first source, with what the others add in signals or in time."""
     chosen = {name: channel for name, channel in channels.items() if "/" not in name}
     for name, spare in channels.items():
         kind = name.split("/")[0]
-        if kind == name or kind not in chosen or kind == "policy":
+        if kind == name or kind not in chosen:
             continue
-        main = chosen[kind]
-        lacking = [signal for signal in CHANNELS.get(kind, ()) if signal in spare and signal not in main]
-        if lacking and covers(spare, main):
-            blended = {"position", "velocity", "torque", "gyro", "accel"} if kind != "targets" else set()
-            added = {
-                signal: interpolate(main.time, spare.time, spare[signal])
-                if signal in blended
-                else spare.latest(signal, main.time)
-                for signal in lacking
-                if signal != "tick"
-            }
+        main, usual = chosen[kind], CHANNELS.get(kind, ())
+        if covers(spare, main) and kind != "policy":
+            lacking = [signal for signal in usual if signal in spare and signal not in main and signal != "tick"]
+            added = {signal: _resampled(spare, kind, signal, main.time) for signal in lacking}
             chosen[kind] = replace(main, signals=main.signals | added)
+        elif spare.time[-1] < main.time[0] or spare.time[0] > main.time[-1] or not covers(main, spare):
+            shared = [key for key in main.signals if key in spare and spare[key].shape[1:] == main[key].shape[1:]]
+            if set(usual) & set(main.signals) <= set(shared):
+                signals = {key: np.concatenate([main[key], spare[key]]) for key in shared}
+                joined = replace(main, time=np.r_[main.time, spare.time], signals=signals)
+                chosen[kind] = joined.rows(in_order(joined.time))
+            else:
+                text = f"{len(spare)} samples of {kind} are left out: their signals differ from those of the rest."
+                events.append(Event(float(spare.time[0]), "left_out", text))
     return chosen
+
+
+def _resampled(channel: Channel, kind: str, signal: str, time: np.ndarray) -> np.ndarray:
+    held = kind in ("targets", "operator") or signal == "quat_xyzw"
+    return channel.latest(signal, time) if held else interpolate(time, channel.time, channel[signal])
 
 
 def covers(channel: Channel, other: Channel) -> bool:

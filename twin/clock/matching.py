@@ -4,6 +4,7 @@ from collections.abc import Iterator
 from typing import NamedTuple
 
 import numpy as np
+from numpy.polynomial import Polynomial
 from scipy import fft
 from scipy.spatial.transform import Rotation
 
@@ -63,15 +64,15 @@ def pitch_rate_seen(depth: Depth, indices: np.ndarray) -> Trace:
     return Trace(((time[1:] + time[:-1]) / 2)[usable], np.clip(rate, -bound, bound))
 
 
-def match(reference: Trace, other: Trace) -> np.polynomial.Polynomial:
+def match(reference: Trace, other: Trace) -> Polynomial:
     """What to add to a time of the other clock. Over a long recording it allows for drift."""
     offset = _offset(reference, other)
-    local = np.array(list(_local_offsets(reference, other, offset))).reshape(-1, 2)
-    if len(local) < 3:
-        return np.polynomial.Polynomial([offset])
-    line = np.polynomial.Polynomial.fit(*local.T, 1)
-    misfit = np.abs(line(local[:, 0]) - local[:, 1])
-    return np.polynomial.Polynomial.fit(*local[misfit <= np.sort(misfit)[len(misfit) * 2 // 3]].T, 1)
+    times, offsets = np.array(list(_local_offsets(reference, other, offset))).reshape(-1, 2).T
+    if len(times) < 3:
+        return Polynomial([offset])
+    misfit = np.abs(Polynomial.fit(times, offsets, 1)(times) - offsets)
+    best = misfit <= np.sort(misfit)[len(misfit) * 2 // 3]
+    return Polynomial.fit(times[best], offsets[best], 1)
 
 
 def _local_offsets(reference: Trace, other: Trace, offset: float) -> Iterator[tuple[float, float]]:

@@ -79,6 +79,10 @@ class _Bag:
         for (topic, reason), count in self._left.items():
             self._intake.note(f"Left out: {count} messages of {topic}: {reason}.")
         for kind, topics in self._topics_of.items():
+            if len(topics) > 1 and self._only_mocap:
+                raise InputError(
+                    f"Poses are on {', '.join(topics)}. Name the robot's in a map: `topics: {{NAME: mocap}}`."
+                )
             if len(topics) > 1 and kind != "camera_imu":
                 self._intake.note(f"{kind} is on {', '.join(topics)}. The fullest is used: `topics` in a map chooses.")
 
