@@ -165,7 +165,8 @@ def _snap(bounds: np.ndarray, edge: np.ndarray, weight: np.ndarray) -> np.ndarra
     snapped = bounds.copy()
     for side, axis in np.ndindex(2, 2):
         along, outward = edge[:, 1 - axis], (edge[:, axis] - bounds[side, axis]) * (2 * side - 1)
-        near = (along > bounds[0, 1 - axis]) & (along < bounds[1, 1 - axis]) & (np.abs(outward) < _OVERLAP)
+        near = (along > bounds[0, 1 - axis]) & (along < bounds[1, 1 - axis]) & (outward < _OVERLAP)
+        near &= outward > -np.where(weight > 1, 2, 1) * _OVERLAP
         near &= (edge[:, axis] - bounds[:, axis].mean()) * (2 * side - 1) > 0
         if len(np.unique(along[near].astype(int))) >= min(15, 0.5 * np.ptp(bounds[:, 1 - axis])):
             snapped[side, axis] = np.quantile(edge[near, axis], 0.5, weights=weight[near], method="inverted_cdf")
