@@ -28,7 +28,7 @@ def report_html(results: Results) -> str:
         "maps": here and maps.height_maps(here),
         "profile": here and maps.side_profile(signals, here, opening["cursor"]),
         "ground": maps.ground_ahead(chart()),
-        "joints": plots.joints(chart(), 0, "Replay") or plots.joints(chart(), 0, "Angle"),
+        "joints": plots.one_leg(chart()),
     }
     return html.page(
         "report.html",

@@ -43,7 +43,7 @@ def plot(key: str, figure: Figure | None) -> bool:
 
 def timeline(markup: str, opening: dict[str, Any]) -> dict[str, Any]:
     """The cursor and the zoom: `opening`, until the user moves them."""
-    view = _mount("timeline", "timeline", html=markup, **opening)
+    view = _mount("timeline", "timeline", html=markup, opening=opening)
     return view if view and view["session"] == opening["session"] else opening
 
 

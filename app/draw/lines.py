@@ -90,6 +90,12 @@ class Signals:
         line = line_of(self.results.table(table, needed), column, self.zero)
         return line if np.isfinite(line.values).any() else None
 
+    @property
+    def hangs(self) -> bool:
+        """A fixed base has a velocity of exactly zero throughout."""
+        forward = self.line("measured", "vx")
+        return forward is not None and not np.nan_to_num(forward.values).any()
+
     def measured(self, column: str) -> Line | None:
         """A joint's signal comes from the log itself, at its full rate."""
         return self.line("joints", column) or self.line("measured", column)

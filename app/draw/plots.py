@@ -36,6 +36,8 @@ def _band(chart: TimeChart, column: str) -> None:
 
 def velocity(chart: TimeChart, columns: tuple[str, ...] = tuple(VELOCITIES)) -> Figure | None:
     signals = chart.signals
+    if signals.hangs:
+        return None
     for column in columns:
         command = {_COMMAND: signals.line("estimated", f"cmd_{column}")}
         chart.row(*VELOCITIES[column], _sources(signals, column) | command, 150 if column == "vx" else 72)
@@ -62,6 +64,11 @@ def joints(chart: TimeChart, leg: int, signal: JointSignal) -> Figure | None:
             if limits:
                 chart.limits(limits[joint])
     return chart.figure()
+
+
+def one_leg(chart: TimeChart) -> Figure | None:
+    """The front left leg against the twin's replay of it, or else as it was logged."""
+    return joints(chart, 0, "Replay") or joints(chart, 0, "Angle")
 
 
 def _joint_lines(signals: Signals, joint: int, signal: JointSignal) -> dict[Pen, Line | None]:

@@ -163,7 +163,7 @@ class _Recorder:
         """The plots' names by their paths."""
         signals, names = Signals(self.results), {}
         wanted = {"vx": f"{VELOCITIES['vx'][0]} (m/s)", CLEARANCE[0]: "Front left foot clearance (m)"}
-        if not signals.line("measured", "vx"):
+        if signals.hangs or not signals.line("measured", "vx"):
             wanted = {f"q_{joint}": f"{self.robot_model.joints[joint]} (rad)" for joint in range(3)}
         for column, name in wanted.items():
             for table in ("twin_as_fitted", "measured", "estimated"):

@@ -28,37 +28,52 @@ def show() -> None:
     st.set_page_config("PIE Twin", str(WEB / "logo.svg"), "wide")
     st.logo(str(WEB / "logo.svg"))
     st.html(f"<style>{(WEB / 'style.css').read_text()}{(WEB / 'streamlit.css').read_text()}</style>")
-    views = _VIEWS if library() else {}
-    pages = {
-        title: st.Page(partial(_framed, title), title=title, url_path=title.lower(), default=title == "Verdict")
-        for title in views
+    listing = st.Page(sessions.show, title="Sessions", url_path="sessions")
+    views = {
+        title: st.Page(partial(_view, title), title=title, url_path=title.lower(), default=title == "Verdict")
+        for title in (_VIEWS if library() else ())
     }
-    page = st.navigation(
-        [st.Page(sessions.show, title="Sessions", url_path="sessions"), *pages.values()], position="top"
-    )
-    if (wanted := st.session_state.pop("wanted", None)) in library():
-        st.session_state.session = wanted
-        st.switch_page(pages["Verdict"])
-    page.run()
-
-
-def _framed(title: str) -> None:
-    choice, about, share = st.columns([3, 7, 2], vertical_alignment="center")
-    place = choice.selectbox("Session", library(), key="session", bind="query-params", label_visibility="collapsed")
+    page = st.navigation([listing, *views.values()], position="top")
+    if st.session_state.pop("opening", False) and views:
+        st.switch_page(views["Verdict"])
     try:
-        review = open_review(place)
-        with about:
-            widgets.panel("about", review.results.summary)
-        share.container(horizontal_alignment="right").download_button(
-            "Report",
-            partial(report_html, review.results),
-            f"{review.results.folder.name}.html",
-            "text/html",
-            help="One HTML file that opens offline",
-            on_click="ignore",
-            icon=":material/download:",
-        )
-        with st.container(key=f"view-{title}"):
-            _VIEWS[title](review)
+        if page is not listing:
+            # Drawn here and not by the page, the frame stays in place from one view to the next.
+            st.session_state.review = _frame()
+        page.run()
     except InputError as error:
         widgets.problem("This view cannot be shown", error)
+
+
+def _frame() -> Review:
+    choice, about, share = st.columns([3, 7, 2], vertical_alignment="center")
+    state = st.session_state
+    # Streamlit forgets a widget that a page does not draw, so `place` remembers the session.
+    if state.get("place") in library() and state.get("session") != state.place:
+        state.session = state.place
+    state.place = choice.selectbox(
+        "Session",
+        library(),
+        key="session",
+        bind="query-params",
+        label_visibility="collapsed",
+        on_change=lambda: state.update(place=state.session),
+    )
+    review = open_review(state.place)
+    with about:
+        widgets.panel("about", review.results.summary)
+    share.container(horizontal_alignment="right").download_button(
+        "Report",
+        partial(report_html, review.results),
+        f"{review.results.folder.name}.html",
+        "text/html",
+        help="One HTML file that opens offline",
+        on_click="ignore",
+        icon=":material/download:",
+    )
+    return review
+
+
+def _view(title: str) -> None:
+    with st.container(key=f"view-{title}"):
+        _VIEWS[title](st.session_state.review)

@@ -51,7 +51,7 @@ def show() -> None:
 
 
 def _open(place: str) -> None:
-    st.session_state.wanted = place
+    st.session_state.update(place=place, opening=True)
     st.rerun()
 
 

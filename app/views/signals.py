@@ -11,7 +11,7 @@ from app.views.context import Review
 
 def verdict(review: Review) -> None:
     widgets.panel("verdict", review.results)
-    widgets.plot("overview", plots.velocity(review.chart(), ("vx",)))
+    widgets.plot("overview", plots.velocity(review.chart(), ("vx",)) or plots.one_leg(review.chart()))
     widgets.panel("details", review.results.summary)
 
 

@@ -44,8 +44,9 @@ export function panel(element, { html }, send) {
   };
 }
 
-export function timeline(element, { html, ...opening }, send) {
+export function timeline(element, { html, opening }, send) {
   panel(element, { html });
+  element.sent ??= JSON.stringify({ ...view, ...opening });
   if (view.session !== opening.session) move(opening);
   const part = (name) => element.querySelector(`.pt-${name}`);
   const events = [...element.querySelectorAll("[data-time]")].map((mark) => Number(mark.dataset.time));

@@ -269,13 +269,18 @@ def test_two_sessions_and_two_policies_are_compared(page, lab):
     expect(page.locator(".pt-side-by-side tr", has_text="that were sent")).to_contain_text("0 mrad")
     expect(page.locator(".legendtext", has_text=BLIND)).to_be_visible()
 
+    show(page, "Ranges")
+    choose(page, "Other sessions", MARKUP)
+    expect(page.locator('[data-parameter="action_delay_s"] .pt-whisker')).to_have_count(2)
+    expect(page.locator(".pt-key")).to_contain_text(MARKUP)
+
 
 @pytest.mark.parametrize(
     ("place", "said"),
     [
         ("blind", {"Velocity": "the policy does not estimate it", "Terrain": "The session has no depth"}),
         ("no-policy", {"Velocity": "no policy was run", "Verdict": "no policy was given"}),
-        ("hanging", {"Terrain": "the robot hangs", "Feet": "no foot clearance"}),
+        ("hanging", {"Terrain": "the robot hangs", "Velocity": "no velocity", "Feet": "no foot clearance"}),
         ("joints-only", {"Velocity": "no velocity", "3D": "nothing to show in 3D", "Ranges": "No parameter"}),
     ],
 )
@@ -283,6 +288,7 @@ def test_a_session_that_lacks_things_shows_the_rest_and_says_what_is_missing(pag
     open_session(page, lab[1], place)
     for view in dict.fromkeys(["Joints", "Velocity", "Feet", "Terrain", "Ranges", "Compare", *said]):
         show(page, view)
+        assert page.get_by_role("combobox", name="Session", exact=True).input_value() == place
         assert said.get(view, "") in page.get_by_test_id("stMain").inner_text()
         assert view != "Joints" or len(plotted(page, "Measured")["y"]) > 1000
 
@@ -291,7 +297,7 @@ def test_markup_in_names_and_notes_stays_text_in_the_app_and_in_its_report(page,
     planted = page.locator('img[src="x"], a[href="a"], a[*|href="a"]')
     open_session(page, lab[1], MARKUP)
     report = shutil.copy(download(page, "Report"), tmp_path / "report.html")
-    for view, times in (("Verdict", 5), ("Compare", 3), ("Sessions", 2)):
+    for view, times in (("Verdict", 5), ("Compare", 3), ("Sessions", 1), ("Verdict", 5)):
         show(page, view)
         assert page.locator("body").inner_text().count(MARKUP) >= times
         assert planted.count() == 0
