@@ -214,6 +214,20 @@ def memory_not_carried(d):
     d.sense = sense
 
 
+@fault("memory_not_reset", needs_depth=True)
+def memory_left_from_the_last_run(d):
+    """The operator stops the policy and starts it again, which clears all but the network's memory."""
+    d.speed = 0.0
+
+    def is_due():
+        paused = 0 < d.seconds - d.onset < 0.7
+        if paused and d.inner.steps:
+            d.inner = d.policy.controller(d.robot, 1, d.inner.memory().restarted())
+        return not paused
+
+    d.is_due = is_due
+
+
 @fault("action_scale")
 def action_scale(d):
     factor = d.choose(0.8, np.tile([2, 1, 1], 4), 1.25)
@@ -266,6 +280,18 @@ def loop_jitter(d):
 @fault("depth_stale", needs_depth=True)
 def stale_depth(d):
     d.physics["depth_age_s"] = d.choose(0.2, 0.3, 0.5)
+
+
+@fault("depth_stale", needs_depth=True)
+def queued_depth(d):
+    """The network gets frames from a queue, while the log names the newest."""
+    queue = []
+
+    def see(depth):
+        queue.append(depth)
+        return queue[max(len(queue) - d.choose(3, 4, 5), 0)]
+
+    d.see = see
 
 
 @fault("depth_frozen", needs_depth=True)

@@ -18,9 +18,13 @@ class Memory:
     steps: int
     steps_until_depth: int
     last_action: np.ndarray
-    observations: np.ndarray
+    observations: np.ndarray | None
     frames: np.ndarray | None
     carried: Tensors
+
+    def restarted(self) -> "Memory":
+        """A fresh start in all but the network's own memory."""
+        return Memory(0, 0, np.zeros(12), None, None, self.carried)
 
 
 class PolicyController:

@@ -15,11 +15,9 @@ from twin.attempts import Attempt
 from twin.controller import Decision
 from twin.robot import Robot
 
-SETTLING_STEPS = 100
-"""After this many steps, a memory that began wrong has next to no effect."""
 _TRIAL_STEPS, _SAVED_EVERY = 150, 100
-_ALIKE = 0.02
-"""In the action's own units. Two different policies are much further apart."""
+_ALIKE, _ALIKE_MID_RUN = 0.02, 0.1
+"""In the action's own units. Two different policies are further apart."""
 
 
 @dataclass
@@ -65,13 +63,16 @@ class LoggedRun:
         """The controller's state just before the first step at or after `time`. None is a fresh start."""
         step = min(int(np.searchsorted(self.time, time - 1e-6)), len(self.steps) - 1)
         start = max(saved for saved in self._saved if saved <= step)
-        memory = self._rerun(self._saved[start], start, step)[1]
+        memory = self._rerun(self._saved[start], start, step)[1] if step > start else self._saved[start]
         if memory is None:
             return None
         every = self.policy.manifest.depth.every_steps if self.policy.manifest.depth else 1
         coming = np.flatnonzero(self.intake.new[step : step + every]) if self.intake else np.empty(0)
         until = int(coming[0]) if len(coming) else memory.steps_until_depth
         return replace(memory, last_action=self.last_action[step], steps_until_depth=until)
+
+    def last_memory(self) -> Memory | None:
+        return self._saved[self.done]
 
     def advance(self, stop: int) -> "LoggedRun":
         while self.done < min(stop, len(self.steps)):
@@ -85,7 +86,7 @@ class LoggedRun:
 
     def _rerun(self, memory: Memory | None, start: int, stop: int) -> tuple[list[Decision], Memory | None]:
         controller = self.policy.controller(self.robot, 1, memory)
-        frames = self._frames(start, stop, fresh=memory is None)
+        frames = self._frames(start, stop, fresh=memory is None or memory.frames is None)
         decisions = [controller.decide(self.observation[step, None], frames.get(step)) for step in range(start, stop)]
         return decisions, controller.memory()
 
@@ -115,13 +116,20 @@ def replay_logged(policy: Policy, robot: Robot, session: Session, attempt: Attem
     run, builder = as_logged(policy, robot, session, attempt), ObservationBuilder(policy.manifest, robot.joints)
     lacking = _lacking(builder, session, run.steps)
     if np.isfinite(run.observation).all():
-        errors = abs(run.advance(_TRIAL_STEPS).action - logged_action(builder, run.steps))[: run.done].mean(1)
-        run.drove = bool(np.median(errors[-(run.done // 3) :]) < _ALIKE)
-        if run.drove or lacking or session.metadata.get("policy_sha256") == policy.sha256:
+        run.drove = _gives_logged_actions(run, builder, attempt)
+        if run.drove or lacking:
             return run.advance(len(run.steps))
     if lacking:
         raise MissingChannel(f"the session has no {lacking}, nor observations of the width that {policy.name} takes")
-    return _as_guest(policy, robot, session, attempt, run.steps, run.intake)
+    guest = _as_guest(policy, robot, session, attempt, run.steps, run.intake)
+    guest.drove = guest.steps is run.steps and _gives_logged_actions(guest, builder, attempt)
+    named = session.metadata.get("policy_sha256") == policy.sha256 and np.isfinite(run.observation).all()
+    return (run if named and not guest.drove else guest).advance(max(len(run.steps), len(guest.steps)))
+
+
+def _gives_logged_actions(run: LoggedRun, builder: ObservationBuilder, attempt: Attempt) -> bool:
+    errors = abs(run.advance(_TRIAL_STEPS).action - logged_action(builder, run.steps))[: run.done].mean(1)
+    return bool(np.median(errors[-(run.done // 3) :]) < (_ALIKE if attempt.memory_known else _ALIKE_MID_RUN))
 
 
 def as_logged(policy: Policy, robot: Robot, session: Session, attempt: Attempt) -> LoggedRun:
@@ -152,7 +160,7 @@ def _as_guest(
     sent = builder.action_of(steps.target)
     last_action = previous_action(builder, steps, np.where(np.isfinite(sent), sent, steps.action), attempt)
     observation = rebuilt_observation(builder, session, steps, last_action)
-    return LoggedRun(policy, robot, steps, observation, last_action, session.depth, intake).advance(len(steps))
+    return LoggedRun(policy, robot, steps, observation, last_action, session.depth, intake)
 
 
 def logged_action(builder: ObservationBuilder, steps: Steps) -> np.ndarray:

@@ -5,10 +5,12 @@ from contextlib import suppress
 
 import numpy as np
 
-from analysis.checks import camera, drives, loop, sensors, wiring
+from analysis.checks import camera, drives, loop, sensors
 from analysis.checks.network import NetworkCheck
+from analysis.checks.observations import ObservationCheck
+from analysis.checks.targets import check_targets
 from analysis.findings import Finding
-from policies.logged import LoggedRun, as_logged, logged_action, previous_action, rebuilt_observation
+from policies.logged import LoggedRun, as_logged, logged_action, previous_action
 from policies.observation import ObservationBuilder, newest_observation
 from policies.runtime import Policy
 from policies.steps import Steps, logged_steps
@@ -46,17 +48,18 @@ def policy_checks(
     for attempt in attempts:
         told = {(finding.code, finding.severity) for finding in findings}
         with suppress(MissingChannel):
-            checks = _attempt_checks(session, robot, policy, attempt, runs.get(attempt.index), told)
+            checks = _attempt_checks(session, robot, policy, attempt, runs, told)
             findings += [finding for finding in _gathered(checks) if (finding.code, finding.severity) not in told]
     return findings
 
 
 def _attempt_checks(
-    session: Session, robot: Robot, policy: Policy, attempt: Attempt, run: LoggedRun | None, told: set
+    session: Session, robot: Robot, policy: Policy, attempt: Attempt, runs: Mapping[int, LoggedRun], told: set
 ) -> Iterator[Iterable[Finding]]:
     builder, steps = ObservationBuilder(policy.manifest, robot.joints), logged_steps(session, attempt)
     if len(steps) < _FEWEST_STEPS:
         return
+    run, earlier = runs.get(attempt.index), runs.get(attempt.index - 1)
     action = logged_action(builder, steps)
     last_action = previous_action(builder, steps, action, attempt)
     logged = newest_observation(policy.manifest.observation, steps.observation)
@@ -67,19 +70,22 @@ def _attempt_checks(
     intake = _gathered([camera.check_intake(session, policy, steps)])
     yield intake
     if logged is not None:
-        yield wiring.ObservationCheck(session, builder, steps, logged, last_action).findings()
+        found = ObservationCheck(session, builder, steps, logged, last_action).findings()
+        only_the_log = run and run.drove and not np.array_equal(run.observation, logged)
+        yield map(_only_in_the_log, found) if only_the_log else found
     elif steps.observation is not None:
         yield [_other_width(policy, steps)]
     if np.isfinite(steps.action).all():
-        yield wiring.check_targets(session, builder, steps)
-    yield loop.check_inputs(session, builder, steps, rebuilt_observation(builder, session, steps, last_action), action)
+        yield check_targets(session, builder, steps)
+    yield loop.check_inputs(session, builder, steps, action)
 
     run = run if run and run.drove else as_logged(policy, robot, session, attempt)
     diagnosed = any((code, "fault") in told for code in NetworkCheck.CODES)
     if np.isfinite(run.observation).all() and np.isfinite(action).all() and not diagnosed:
-        sure = np.append(True, unbroken) & (logged is not None) & (run.intake.recorded if run.intake else True)
-        sure &= not any(finding.code in {"depth_rate", "depth_unmatched"} for finding in intake)
-        yield NetworkCheck(session, run, action, sure, attempt.memory_known).findings()
+        known = run.intake.recorded if run.intake else np.ones(len(steps), bool)
+        known = known & all(finding.code not in {"depth_rate", "depth_unmatched"} for finding in intake)
+        memory = attempt.memory_known, earlier.last_memory() if earlier else None
+        yield NetworkCheck(session, run, logged, action, np.append(True, unbroken), known, *memory).findings()
 
 
 def _unbroken(builder: ObservationBuilder, steps: Steps, logged: np.ndarray | None, last: np.ndarray) -> np.ndarray:
@@ -90,6 +96,16 @@ def _unbroken(builder: ObservationBuilder, steps: Steps, logged: np.ndarray | No
             differs = abs(logged[1:, place] - builder.offset[place] - last[1:] * builder.scale[place]).max(1) > 1e-3
             return ~(long & differs) if differs[~long].mean() < 0.1 else np.ones_like(long)
     return np.ones_like(long)
+
+
+def _only_in_the_log(finding: Finding) -> Finding:
+    return Finding(
+        code="observation_logged_differently",
+        severity="warning",
+        message=f"{finding.message} Yet the right values give the logged actions, so only the log differs.",
+        fix="Log the very array that goes into the network.",
+        time=finding.time,
+    )
 
 
 def _other_width(policy: Policy, steps: Steps) -> Finding:

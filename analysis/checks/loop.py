@@ -8,11 +8,10 @@ from analysis.checks.drives import Drives
 from analysis.checks.wording import listed, longest, when
 from analysis.findings import Finding
 from policies.observation import ObservationBuilder
-from policies.steps import Steps
+from policies.steps import Steps, sensors_at
 from recorder.session import Session
 
-_FAR_OUT = 5.0
-"""Trainers scale observations to about one."""
+_WIDEST_COMMANDS = ((-2.0, 2.0), (-1.5, 1.5), (-2.5, 2.5))
 
 
 def check_timing(session: Session, period_s: float, steps: Steps, unbroken: np.ndarray) -> Iterator[Finding]:
@@ -41,12 +40,27 @@ def check_timing(session: Session, period_s: float, steps: Steps, unbroken: np.n
         )
 
 
+def in_charge(session: Session, steps: Steps) -> np.ndarray:
+    """False for the last steps of a policy that runs on after a safety stop has taken the stiffness away."""
+    if not session.has("targets", "kp"):
+        return np.ones(len(steps), bool)
+    stiff = session.channels["targets"].latest("kp", steps.time + 0.6 * steps.period_s).any(1)
+    return np.logical_or.accumulate(stiff[::-1])[::-1] | ~stiff.any()
+
+
 def check_gains(session: Session, builder: ObservationBuilder, steps: Steps) -> Iterator[Finding]:
     """Without the commanded gains, the torque shows them, but a drive's own error may look like a small mistake."""
     targets, problems = session.need("targets", "position"), []
+    span = steps.time[[0, -1]]
     commanded = "kp" in targets and "kd" in targets
     if commanded:
-        found = [np.median(targets.latest(gain, steps.time + steps.period_s / 2), 0) for gain in ("kp", "kd")]
+        sent = np.stack([targets.latest(gain, steps.time + steps.period_s / 2) for gain in ("kp", "kd")], 1)
+        trained = np.stack([builder.per_joint(builder.manifest.kp), builder.per_joint(builder.manifest.kd)])
+        wrong = (abs(sent - trained) > 0.02 * trained + 1e-6).any((1, 2)) & in_charge(session, steps)
+        # A soft start is short.
+        if wrong.sum() < min(len(steps) / 2, 2 / steps.period_s):
+            return
+        found, span = list(np.median(sent[wrong], 0)), steps.time[wrong][[0, -1]]
     else:
         drives = Drives.of(session, *steps.time[[0, -1]])
         if not drives.knows_torque or drives.command.signals.keys() & {"kp", "kd"}:
@@ -67,29 +81,24 @@ def check_gains(session: Session, builder: ObservationBuilder, steps: Steps) -> 
             code="wrong_gains",
             severity="fault",
             message=f"The gains that {'are sent' if commanded else 'the torques show'} "
-            f"{when(session, *steps.time[[0, -1]])} are not the trained ones: {listed(problems)}.",
+            f"{when(session, *span)} are not the trained ones: {listed(problems)}.",
             fix="Send the manifest's kp and kd while the policy runs.",
-            time=steps.time[0],
+            time=span[0],
             blocks_fit=not commanded,
         )
 
 
-def check_inputs(
-    session: Session, builder: ObservationBuilder, steps: Steps, observation: np.ndarray, action: np.ndarray
-) -> Iterator[Finding]:
+def check_inputs(session: Session, builder: ObservationBuilder, steps: Steps, action: np.ndarray) -> Iterator[Finding]:
     manifest, least = builder.manifest, max(round(0.3 * builder.manifest.rate_hz), 3)
-    outside = []
-    for axis, (low, high) in enumerate(manifest.trainer.commands or []):
-        command, margin = steps.command[:, axis], 0.1 + 0.15 * (high - low)
-        name = ("forward", "sideways", "yaw rate")[axis]
-        text = f"The {name} command reaches {{:.2f}} {{}}. Training had {low:g} to {high:g}."
+    trained, outside = manifest.trainer.commands, []
+    for axis, (low, high) in enumerate(trained or _WIDEST_COMMANDS):
+        command, margin = steps.command[:, axis], (0.1 + 0.15 * (high - low)) * bool(trained)
+        text = f"The {('forward', 'sideways', 'yaw rate')[axis]} command reaches {{:.2f}} {{}}. "
+        text += f"Training had {low:g} to {high:g}." if trained else f"Few trainers go beyond {high:g}."
         outside.append(((command < low - margin) | (command > high + margin), command, text))
-    for term, place in builder.layout:
-        # Without a scale, the network most likely normalizes the term itself.
-        if term.name in {"angular_velocity", "command", "joint_velocity"} and abs(builder.scale[place]).min() < 1:
-            size = abs(observation[:, place]).max(1)
-            text = f"The scaled term {term.name} reaches {{:.1f}} {{}}, where trainers aim at about 1."
-            outside.append((size > _FAR_OUT, size, text))
+    sensors = sensors_at(session, steps.state_time)
+    spin = abs(sensors.angular_velocity).max(1)
+    outside.append((spin > 8, spin, "The base turns at up to {:.0f} rad/s {}, far beyond any gait."))
     for mask, values, text in outside:
         rows = longest(mask)
         if rows.stop - rows.start >= least:
@@ -98,7 +107,6 @@ def check_inputs(
             yield Finding(
                 code="input_out_of_range", severity="warning", message=message, fix=fix, time=steps.time[rows][0]
             )
-            break
     clipped = abs(action) >= (manifest.action.clip or np.inf) - 1e-4
     if clipped.any(1).sum() >= least:
         time, joints = steps.time[clipped.any(1)][0], (manifest.joints[j] for j in np.flatnonzero(clipped.any(0)))

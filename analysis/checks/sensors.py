@@ -1,8 +1,10 @@
 """Do the robot's sensors agree with each other?"""
 
 from collections.abc import Iterator
+from itertools import islice
 
 import numpy as np
+from scipy.ndimage import median_filter
 from scipy.spatial.transform import Rotation
 
 from analysis.checks.wording import listed, longest, spread_out, when
@@ -147,34 +149,38 @@ def check_joint_range(session: Session, robot: Robot) -> Iterator[Finding]:
 
 
 def check_joint_zeros(session: Session, robot: Robot) -> Iterator[Finding]:
-    """A lasting step in one angle that the joint's own rate does not account for."""
     joints = session.need("joints", "position", "velocity")
-    if len(joints) < 20:
-        return
-    dt = np.diff(joints.time)
-    usual = np.median(dt)
-    for joint, name in enumerate(robot.joints):
-        angle, speed = joints["position"][:, joint], joints["velocity"][:, joint]
-        slip = np.diff(angle) - (speed[1:] + speed[:-1]) / 2 * dt
-        least = max(_LEAST_JUMP_RAD, 6 * np.quantile(abs(slip[spread_out(len(slip), 50_000)]), 0.99))
-        suspects = np.flatnonzero((abs(slip) > least) & (dt < 3.5 * usual))
-        for row in suspects[(suspects > 5) & (suspects < len(slip) - 5)][:1000]:
-            near = slice(row - 5, row + 6)
-            lasting = abs(slip[near].sum() / slip[row] - 1) < 0.4
-            too_fast = abs(angle[row + 1] - angle[row]) > 2 * dt[row] * abs(speed[row - 2 : row + 2]).max()
-            # Samples that were lost unnoticed move every joint at once.
-            alone = np.sort(abs(joints["position"][row + 1] - joints["position"][row]))[-4] < abs(slip[row]) / 2
-            if lasting and too_fast and alone:
-                yield Finding(
-                    code="joint_zero_jump",
-                    severity="fault",
-                    message=f"The zero of {name} jumps by {slip[row]:+.3f} rad {when(session, joints.time[row + 1])}: "
-                    f"its angle steps within {1000 * dt[row]:.0f} ms while its rate reads {speed[row]:.1f} rad/s.",
-                    fix="Inspect that joint for slipped teeth or a loose encoder, then set its zero again.",
-                    time=joints.time[row + 1],
-                    blocks_fit=True,
-                )
-                break
+    for joint, name in enumerate(robot.joints if len(joints) >= 20 else []):
+        for row, size in islice(_jumps(joints, joint), 1):
+            time, dt = joints.time[row + 1], joints.time[row + 1] - joints.time[row]
+            yield Finding(
+                code="joint_zero_jump",
+                severity="fault",
+                message=f"The zero of {name} jumps by {size:+.3f} rad {when(session, time)}: its angle steps within "
+                f"{1000 * dt:.0f} ms, and stays, while it turns at {joints['velocity'][row - 1, joint]:.1f} rad/s.",
+                fix="Inspect that joint for slipped teeth or a loose encoder, then set its zero again.",
+                time=time,
+                blocks_fit=True,
+            )
+
+
+def _jumps(joints: Channel, joint: int) -> Iterator[tuple[int, float]]:
+    """Lasting steps in one angle that the joint's own motion does not account for."""
+    dt, step, reported = np.diff(joints.time), np.diff(joints["position"][:, joint]), joints["velocity"][:, joint]
+    usual = np.median(dt[spread_out(len(dt), 50_000)])
+    # A drive that differentiates its encoder reports the jump as a rate, so a fast log's own slope is the better guide.
+    speed = median_filter(step / dt, 5) if usual < 0.003 else (reported[1:] + reported[:-1]) / 2
+    slip = step - speed * dt
+    least = max(_LEAST_JUMP_RAD, 6 * np.quantile(abs(slip[spread_out(len(slip), 50_000)]), 0.99))
+    suspects = np.flatnonzero((abs(slip) > least) & (dt < 3.5 * usual))
+    for row in suspects[(suspects > 5) & (suspects < len(slip) - 5)][:1000]:
+        lasting = abs(slip[row - 5 : row + 6].sum() / slip[row] - 1) < 0.4
+        too_fast = abs(slip[row]) > 1.5 * dt[row] * abs(np.r_[speed[row], reported[row - 2 : row + 1]]).max()
+        # Samples that were lost unnoticed move every joint at once, and a drive that was silent catches up.
+        alone = np.sort(abs(joints["position"][row + 1] - joints["position"][row]))[-4] < abs(slip[row]) / 2
+        catching_up = not step[row - 2 : row].any() and abs(reported[row]) > 0.5
+        if lasting and too_fast and alone and not catching_up:
+            yield row, slip[row]
 
 
 def check_frozen(session: Session, robot: Robot) -> Iterator[Finding]:

@@ -62,3 +62,9 @@ def test_a_fault_shows_without_ticks(blind, name):
 
 def test_another_policy_than_the_one_that_ran(blind, seeing):
     assert "wrong_checkpoint" in faults(check(planted(None, seeing, seed=0), blind))
+
+
+def test_observations_that_were_logged_before_their_scaling_are_no_fault(blind):
+    session = planted(None, blind, seed=0)
+    session.channels["policy"]["observation"][:, 21:33] /= 0.05
+    assert [finding.code for finding in check(session, blind)] == ["observation_logged_differently"]

@@ -112,3 +112,12 @@ def test_real_motors_that_stop_following_are_caught_and_not_fitted(real):
 def test_sound_real_logs_are_not_accused(real, go1):
     for session in (go1, real("go2_policy_logs", "trot_in_place.csv"), real("go2_hanging_sweeps", "xing_traj_0.npz")):
         assert not faults(session)
+
+
+def test_a_zero_that_jumps_where_the_drive_differentiates_its_encoder(simulated):
+    joints = simulated.channels["joints"]
+    jump = 0.1 * (np.arange(len(joints)) >= 2000)[:, None] * (np.arange(12) == 5)
+    session = altered(simulated, "joints", "position", lambda angles: angles + jump)
+    spike = np.convolve(np.diff(jump[:, 5], prepend=0) / 0.001, np.full(8, 1 / 8))[: len(joints), None]
+    session = altered(session, "joints", "velocity", lambda rates: rates + spike * (np.arange(12) == 5))
+    assert "FR_Knee_joint jumps by +0.100" in faults(session)["joint_zero_jump"].message
