@@ -47,13 +47,8 @@ def place_feet(readings: Readings, path: u.Path, constants: np.ndarray) -> Feet:
     centre = (path.position + constants[u.ACCEL_LAG] * path.velocity)[:, None] + arm + constants[u.GYRO_LAG] * swept
     shank = attitude[:, None] @ legs.shank_turn
     shank_turn = small_turn(shank[1:] @ np.ascontiguousarray(shank[:-1].swapaxes(-1, -2)))
-    return Feet(
-        centre,
-        arm,
-        by_constants,
-        shank_turn,
-        np.linalg.norm(uniform_filter1d(np.diff(legs.foot[..., :2], axis=0), 3, axis=0), axis=-1),
-    )
+    stride = np.linalg.norm(uniform_filter1d(np.diff(legs.foot[..., :2], axis=0), 3, axis=0), axis=-1)
+    return Feet(centre, arm, by_constants, shank_turn, stride)
 
 
 def slide(feet: Feet, normal: np.ndarray, radius: float, constants: np.ndarray) -> np.ndarray:
@@ -83,15 +78,8 @@ def add_feet(
     equations.add_links(rows.reshape(len(rows), 12, -1), u.OF_LEGS)
 
 
-def add_imu(
-    equations: NormalEquations,
-    readings: Readings,
-    path: u.Path,
-    constants: np.ndarray,
-    unseen: np.ndarray,
-    robust: bool,
-) -> None:
-    """`unseen` [knots - 1] is the change of velocity that the IMU may have missed on top of its noise."""
+def _imu_rows(readings: Readings, path: u.Path, constants: np.ndarray) -> np.ndarray:
+    """[knots - 1, 3, 3, columns]: position, velocity and attitude, each in the world's axes."""
     steps, dt = readings.steps, readings.dt[:, None]
     before, after = path.world_from_base[:-1], path.world_from_base[1:]
     midway, angle, gained = (before + after) / 2, small_turn(steps.turn), frames.rotate(before, steps.velocity)
@@ -112,9 +100,21 @@ def add_imu(
     shared[:, 2, :, u.GYRO_BIAS], shared[:, 2, :, u.GYRO_SCALE] = midway * dt[..., None], midway * angle[:, None]
     excess = frames.rotate(midway, constants[u.GYRO_BIAS] * dt + constants[u.GYRO_SCALE] * angle)
     shared[:, 2, :, -1] = small_turn(after @ (before @ steps.turn).swapaxes(1, 2)) + excess
+    return rows
 
+
+def add_imu(
+    equations: NormalEquations,
+    readings: Readings,
+    path: u.Path,
+    constants: np.ndarray,
+    unseen: np.ndarray,
+    robust: bool,
+) -> None:
+    """`unseen` [knots - 1] is the change of velocity that the IMU may have missed on top of its noise."""
+    steps, dt = readings.steps, readings.dt[:, None]
     # The sensors err along their own axes, one at a time.
-    rows = before.swapaxes(1, 2)[:, None] @ rows
+    rows = path.world_from_base[:-1, None].swapaxes(-1, -2) @ _imu_rows(readings, path, constants)
     velocity_std = np.hypot(steps.velocity_std, unseen[:, None] * _LANDING_SHAPE)
     bulge_std = np.hypot(velocity_std * dt / np.sqrt(12), _LEAST_BULGE_STD_M)
     std = np.stack([bulge_std, velocity_std, steps.turn_std], 1)

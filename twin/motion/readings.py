@@ -1,4 +1,4 @@
-"""One unbroken stretch of a session, resampled for the smoother."""
+"""One window of a session, resampled for the smoother."""
 
 from dataclasses import dataclass
 
@@ -20,7 +20,7 @@ _PUSH_MEMORY_S = 0.3
 
 @dataclass(frozen=True)
 class Readings:
-    """Times count from the stretch's start. Arrays have one row per knot."""
+    """Times count from the window's start. Arrays have one row per knot."""
 
     robot: Robot
     knots: np.ndarray
@@ -82,18 +82,15 @@ def read(session: Session, robot: Robot, time: np.ndarray, force_threshold: np.n
     knots = np.append(time[:-stride:stride], time[-1]) - time[0]
     width = span / (len(knots) - 1)
     inertial = Inertial(imu, robot.description)
-    gyro, position = (
-        averaged(knots, imu.time, inertial.gyro, width),
-        frames.interpolate(knots, joints.time, joints["position"]),
-    )
+    gyro = averaged(knots, imu.time, inertial.gyro, width)
+    position = frames.interpolate(knots, joints.time, joints["position"])
     force = frames.unrotate(inertial.drifting_from_base(knots), averaged(knots, imu.time, inertial.force, width))
     loaded = armature = None
     if "torque" in joints and joints["torque"].any():
         speed = joint_velocity(joints, knots, width)
         rates = Rates(force, gyro, np.gradient(gyro, knots, axis=0), speed, np.gradient(speed, knots, axis=0))
-        loaded, pushed, armature = contact.load_by_torque(
-            robot, position, rates, averaged(knots, joints.time, joints["torque"], width)
-        )
+        torque = averaged(knots, joints.time, joints["torque"], width)
+        loaded, pushed, armature = contact.load_by_torque(robot, position, rates, torque)
         if not inertial.has_accel:
             # Only the fast part: the slow part is payload, motor strength, or support that is not from the feet.
             pushed -= gaussian_filter1d(pushed, _PUSH_MEMORY_S / width, axis=0)
