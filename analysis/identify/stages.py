@@ -102,7 +102,7 @@ def identify(
 def _commands(session: Session, controller: Controller | None) -> Commands | None:
     """Torques show the body even where the targets are missing, as under the maker's own controller."""
     try:
-        return commands_of(session, controller and (controller.kp, controller.kd))
+        return commands_of(session, (controller.kp, controller.kd) if controller else None)
     except MissingChannel:
         if session.has("joints", "torque") and session.has("imu", "gyro", "accel") and not hangs(session):
             return None

@@ -1,6 +1,7 @@
 """The ranges in the `params/env.yaml` that Isaac Lab and mjlab save with each training run."""
 
 import re
+from collections.abc import Callable
 from typing import Any
 
 import numpy as np
@@ -10,7 +11,12 @@ from analysis.tuning.setup import NOISE_TERMS, UNIFORM_PER_STD, Setup, hull
 from twin.depth import STOCK_ASPECT
 from twin.parameters import TABLE, Z90
 
-_COMBINE = {"average": lambda a, b: (a + b) / 2, "multiply": np.multiply, "min": np.minimum, "max": np.maximum}
+_COMBINE: dict[str, Callable] = {
+    "average": lambda a, b: (a + b) / 2,
+    "multiply": np.multiply,
+    "min": np.minimum,
+    "max": np.maximum,
+}
 _TERMS = {
     "randomize_rigid_body_mass": ("abs", {"mass_distribution_params": "payload_kg"}),
     "randomize_rigid_body_com": ("add", {"com_range": "torso_com_shift_m"}),

@@ -29,9 +29,10 @@ def write_isaaclab(ranges: Ranges, setup: Setup) -> tuple[list[str], set[str]]:
         "@configclass",
         "class ProposedEventsCfg:",
     ]
-    torso, terms = _entity("body", [setup.torso]), []
+    torso = _entity("body", [setup.torso])
+    terms: list[str] = []
 
-    def term(name: str, func: str, mode: str = "startup", **params: object) -> None:
+    def term(name: str, func: str, mode: str = "startup", /, **params: object) -> None:
         terms.extend(f"    {line}" for line in _term(f"{name} = EventTerm(", f"mdp.{func}", mode, params, ")"))
 
     if "friction" in ranges:

@@ -35,7 +35,8 @@ def from_python(path: Path, depth: int = _IMPORT_DEPTH) -> dict[str, Any]:
 
     Base classes are looked for in the config files that it imports from the folders above it.
     """
-    module, imported = ast.parse(path.read_bytes()), {}
+    module = ast.parse(path.read_bytes())
+    imported: dict[str, Any] = {}
     for node in module.body:
         if isinstance(node, ast.ImportFrom) and node.module and "config" in node.module and depth:
             places = [folder / f"{node.module.replace('.', '/')}.py" for folder in path.resolve().parents]
