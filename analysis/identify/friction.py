@@ -20,7 +20,7 @@ _LEAST_STEPS, _HELD_QUANTILE = 10, 0.8
 _BOUND_MARGIN = 0.65
 """For slopes, edges, and a grip at rest that is better than in a slide."""
 _ALONG_TIME = [[0, 1, 0]] * 3
-_NOTE = "Too few feet slid, so friction is only known to be at least this: record hard starts, stops and turns on this ground."
+_NOTE = "Too few feet slid, so this is only a lower bound: record hard starts, stops and turns on this ground."
 
 
 def fit_friction(equations: Equations, foot_force: np.ndarray) -> Estimate:

@@ -2,15 +2,14 @@
 
 import numpy as np
 
-from analysis.tuning import legged_gym
-from analysis.tuning.event_writers import write_isaaclab, write_mjlab
+from analysis.tuning import isaaclab, legged_gym, mjlab
 from analysis.tuning.setup import NOISE_TERMS, UNIFORM_PER_STD, Setup, literal
 from recorder.errors import InputError
 from twin.ranges import Ranges, plain_ranges, ranges_yaml
 
 TRAINERS = {"yaml": ".yaml", "legged_gym": ".py", "isaaclab": ".py", "mjlab": ".py"}
 """Each format, with the suffix of its file."""
-_WRITERS = {"legged_gym": legged_gym.write, "isaaclab": write_isaaclab, "mjlab": write_mjlab}
+_WRITERS = {"legged_gym": legged_gym.write, "isaaclab": isaaclab.write, "mjlab": mjlab.write}
 
 
 def write_for(trainer: str, ranges: Ranges, setup: Setup) -> str:
