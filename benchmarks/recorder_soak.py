@@ -6,6 +6,7 @@ python -m benchmarks.recorder_soak --seconds 600 --size 848x480 --depth camera
 import argparse
 import json
 import os
+import resource
 import signal
 import socket
 import subprocess
@@ -91,6 +92,24 @@ def soak(folder: Path, seconds: float, rate_hz: float, depth: str, size: tuple[i
     return figures
 
 
+def fill_disk(path: Path, size: int) -> float:
+    """Records until the file may grow no further, and returns the seconds lost before the recorder gave up."""
+    port = rig.free_port()
+    options = ("--listen", "127.0.0.1", "--ports", port, "--tap", f"pietwin-full-{port}", "--camera", "off")
+    recorder = start_recorder(
+        path, *options, preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (size, size))
+    )
+    with socket.socket(socket.AF_INET, socket.SOCK_DGRAM) as link:
+        begun, tick = time.monotonic(), 0
+        while path.stat().st_size < size and recorder.poll() is None:
+            time.sleep(max(begun + tick / 1000 - time.monotonic(), 0))
+            link.sendto(rig.state_packet(tick), ("127.0.0.1", port))
+            tick += 1
+    if "Cannot write" not in recorder.communicate(timeout=60)[0] or recorder.returncode != 2:
+        raise RuntimeError("The recorder did not report the full disk.")
+    return (tick - len(read_session(path).channels["joints"])) / 1000
+
+
 def kill_once(path: Path, after_s: float) -> float:
     """Kills a recorder of state and depth with SIGKILL, and returns how many seconds its file lacks."""
     port, pixels = rig.free_port(), rig.ground_frame(0, 424, 240)
@@ -122,7 +141,7 @@ def main() -> None:
     parser.add_argument("--depth", choices=("camera", "tap", "none"), default="camera")
     parser.add_argument("--size", default="848x480")
     parser.add_argument("--python", default=sys.executable, help="the interpreter that runs the recorder")
-    parser.add_argument("--kills", type=int, help="instead, kill this many recorders at random moments")
+    parser.add_argument("--kills", type=int, help="instead, kill this many recorders, and fill the disk of five")
     options = parser.parse_args()
     width, height = map(int, options.size.split("x"))
     with tempfile.TemporaryDirectory() as folder:
@@ -130,6 +149,8 @@ def main() -> None:
             moments = np.random.default_rng(0).uniform(0.6, 2, options.kills)
             missing = [kill_once(Path(folder, f"{index}.mcap"), moment) for index, moment in enumerate(moments)]
             figures = {"seconds missing, median and most": np.round(np.quantile(missing, [0.5, 1]), 3).tolist()}
+            sizes = np.random.default_rng(0).integers(300_000, 600_000, 5).tolist()
+            figures["after a full disk"] = [fill_disk(Path(folder, f"full{size}.mcap"), size) for size in sizes]
         else:
             figures = soak(Path(folder), options.seconds, options.rate, options.depth, (width, height), options.python)
     for name, value in figures.items():

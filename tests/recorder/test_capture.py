@@ -3,7 +3,6 @@
 import ast
 import os
 import pty
-import resource
 import signal
 import socket
 import subprocess
@@ -19,7 +18,7 @@ import numpy as np
 import pytest
 
 from benchmarks import recorder_rig as rig
-from benchmarks.recorder_soak import kill_once, soak, start_recorder
+from benchmarks.recorder_soak import fill_disk, kill_once, soak, start_recorder
 from recorder.capture import network
 from recorder.errors import InputError
 from recorder.pietwin_tap import Tap
@@ -159,16 +158,11 @@ def test_a_killed_recorder_leaves_a_file_that_every_command_opens(tmp_path, piet
     assert "cut short" in pietwin("import", tmp_path / "0.mcap", "-o", tmp_path / "whole.mcap").stdout
 
 
-def test_a_full_disk_ends_the_recording_and_keeps_what_was_written(bench):
-    bench.start(preexec_fn=lambda: resource.setrlimit(resource.RLIMIT_FSIZE, (200_000, 200_000)))
-    for first in range(0, 10**5, 50):
-        if bench.process.poll() is not None:
-            break
-        bench.send(rig.state_packet(tick) for tick in range(first, first + 50))
-        time.sleep(0.1)
-    assert bench.process.wait() == 2 and "Cannot write" in bench.process.stdout.read()
-    session = read_session(bench.path)
-    assert len(session.channels["joints"]) > 100 and session.events[-1].kind == "cut_short"
+def test_a_full_disk_ends_the_recording_and_keeps_what_was_written(tmp_path):
+    fill_disk(tmp_path / "run.mcap", 600_000)
+    session = read_session(tmp_path / "run.mcap")
+    ticks = session.channels["joints"]["tick"]
+    assert ticks.tolist() == list(range(len(ticks))) and session.events[-1].kind == "cut_short"
 
 
 def test_the_recorder_has_no_call_that_sends():

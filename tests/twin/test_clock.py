@@ -124,6 +124,13 @@ def test_depth_from_another_computer_is_placed_by_the_grounds_motion(shift, cloc
     assert kinds(aligned) == ["clock_matched"] * bool(shift)
 
 
+def test_depth_that_the_controller_took_in_is_on_its_clock_whatever_the_ground_seems_to_do():
+    _, channels = run()
+    time = START + np.arange(1, 9, 1 / 30)
+    channels["policy"].signals["depth_frame"] = np.searchsorted(time, channels["policy"].time - 0.05) - 1
+    np.testing.assert_array_equal(align(Session(ROBOT, channels, ground(time + 2, time))).depth.time, time)
+
+
 def test_a_camera_that_changes_domain_and_wraps():
     time = START + np.arange(1, 11, 1 / 30)
     arrival = time + 0.03 + np.random.default_rng(0).exponential(0.002, len(time))

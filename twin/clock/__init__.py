@@ -149,6 +149,11 @@ def _is_on_another_clock(depth: Depth, channels: dict[str, Channel]) -> bool:
     time = _leader(channels).time
     if depth.time[0] > time[-1] or depth.time[-1] < time[0]:
         return True
+    if "depth_frame" in channels.get("policy", ()):
+        log = channels["policy"]
+        _, steps, frames = np.intersect1d(log["depth_frame"], depth.number, return_indices=True)
+        if len(steps) and 0 <= (log.time[steps] - depth.time[frames]).min() < 1:
+            return False  # the controller took these frames in just after their stamps
     if "gyro" not in channels.get("imu", ()) or len(depth) < 60:
         return False
     gyro = channels["imu"]
@@ -156,12 +161,7 @@ def _is_on_another_clock(depth: Depth, channels: dict[str, Channel]) -> bool:
     first = int(np.convolve(activity, np.ones(min(_FRAMES_TO_CHECK, len(depth))), "valid").argmax())
     seen = matching.pitch_rate_seen(depth, np.arange(len(depth))[first : first + _FRAMES_TO_CHECK])
     near = gyro.between(depth.time[first] - 120, depth.time[first] + 135)
-    try:
-        return bool(
-            abs(matching.match(Trace(near.time, near["gyro"][:, 1]), seen)(seen.time[0])) > _SAME_CLOCK_WITHIN_S
-        )
-    except NoMatch:
-        return False
+    return matching.refutes(Trace(near.time, near["gyro"][:, 1]), seen, _SAME_CLOCK_WITHIN_S)
 
 
 def _offset(

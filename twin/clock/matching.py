@@ -89,18 +89,38 @@ def _local_offsets(reference: Trace, other: Trace, offset: float) -> Iterator[tu
             yield (start + end) / 2, local
 
 
+def refutes(reference: Trace, other: Trace, within_s: float) -> bool:
+    """Whether the motion rules out that the two clocks agree to `within_s`. That takes more than a better match."""
+    try:
+        offsets, likeness = _likeness(reference, other)
+        near = likeness[np.abs(offsets) <= within_s].max(initial=0)
+        return abs(_best(offsets, likeness)) > within_s and 1 - near > 2 * (1 - likeness.max())
+    except NoMatch:
+        return False
+
+
 def _offset(reference: Trace, other: Trace) -> float:
+    return _best(*_likeness(reference, other))
+
+
+def _likeness(reference: Trace, other: Trace) -> tuple[np.ndarray, np.ndarray]:
+    """Every offset, and the correlation there over the samples that both have."""
     (x, x_known), (y, y_known) = _on_grid(reference), _on_grid(other)
-    size = fft.next_fast_len(len(x) + len(y), True)
+    lags = np.arange(1 - len(y), len(x))
+    size = fft.next_fast_len(len(lags), True)
     ours = [fft.rfft(values, size) for values in (x_known, x, x * x)]
     theirs = [fft.rfft(values[::-1], size) for values in (y_known, y, y * y)]
 
     def total(x_power: int, y_power: int) -> np.ndarray:
-        return fft.irfft(ours[x_power] * theirs[y_power], size)[: len(x) + len(y) - 1]
+        return fft.irfft(ours[x_power] * theirs[y_power], size)[: len(lags)]
 
     count, x_sum, y_sum = np.maximum(total(0, 0), 1), total(1, 0), total(0, 1)
     spread = np.maximum(total(2, 0) - x_sum**2 / count, 1e-6) * np.maximum(total(0, 2) - y_sum**2 / count, 1e-6)
     likeness = np.where(count > count.max() / 2, (total(1, 1) - x_sum * y_sum / count) / np.sqrt(spread), 0)
+    return reference.time[0] - other.time[0] + lags * _GRID_S, likeness
+
+
+def _best(offsets: np.ndarray, likeness: np.ndarray) -> float:
     best = int(np.clip(likeness.argmax(), 1, len(likeness) - 2))
     if likeness[best] < 0.5:
         raise NoMatch("the motion in the two does not agree at any offset")
@@ -110,7 +130,7 @@ def _offset(reference: Trace, other: Trace) -> float:
         raise NoMatch("the motion repeats, so that several offsets fit. Record a start, a stop or a turn")
     before, peak, after = likeness[best - 1 : best + 2]
     between = np.clip((before - after) / (2 * min(before - 2 * peak + after, -1e-12)), -1, 1)
-    return float(reference.time[0] - other.time[0] + (best + between - len(y) + 1) * _GRID_S)
+    return float(offsets[best] + between * _GRID_S)
 
 
 def _on_grid(trace: Trace) -> tuple[np.ndarray, np.ndarray]:
