@@ -62,7 +62,7 @@ def fit_hanging(
     drawn |= {name: drawn[name] * drawn["motor_strength"] for name in _PER_STRENGTH}
     # A simulator's step acts as inertia and damping of its own, in proportion to the gains.
     floors = {
-        "armature_kgm2": kd * STEP_S / 2,
+        "armature_kgm2": kd * STEP_S,
         "joint_friction_nm": 0.02,
         "joint_damping_nms": np.hypot(kp * STEP_S / 2, 0 if drives_known else COMMANDED_GAIN_STD * kd),
         "joint_torque_bias_nm": 0.04,
