@@ -19,9 +19,9 @@ from twin.terrain.profile import Feature, find_features
 
 Outcome = Literal["cleared", "fell", "stuck"]
 _RUN_UP_M, _RUN_UP_S = 1.2, 2.5
-_HIND_FEET, _GOAL, _STUMBLE = 0.8, 1.5, 4
-"""Past an obstacle, in half lengths of the robot: it is over; a twin must get; a fall is still the obstacle's."""
-_TRODDEN_M, _BELLY_M, _RING_M = 0.25, 0.12, 0.12
+_HIND_FEET, _GOAL, _STUMBLE = 0.6, 1.5, 4
+"""Past an obstacle, in half lengths of the robot: it may be over; a twin must get; a fall is still the obstacle's."""
+_TRODDEN_M, _BELLY_M, _RING_M, _ON_GROUND_M = 0.25, 0.12, 0.12, 0.04
 _STALL_S, _STALL_M, _ORDERED_MS = 1.5, 0.25, 0.1
 
 
@@ -51,9 +51,7 @@ def find_obstacles(
         obstacle
         for attempt in attempts
         for approach in approaches(motion, attempt)
-        for obstacle in _Judge(approach, terrain, motion, command, half_length).meet(
-            _features(approach, terrain, stood)
-        )
+        for obstacle in _Judge(approach, terrain, stood, motion, command, half_length).obstacles()
     ]
 
 
@@ -78,22 +76,24 @@ def _width(gap: Feature, approach: Approach, terrain: Terrain) -> float:
 class _Judge:
     approach: Approach
     terrain: Terrain
+    stood: Footholds
     motion: Motion
     command: Channel | None
     half_length: float
     """From the base to just beyond the front feet."""
 
-    def meet(self, features: list[Feature]) -> Iterator[Obstacle]:
+    def obstacles(self) -> Iterator[Obstacle]:
         """A feature is left out if the robot was stopped, or the log ends, before there is an outcome."""
         approach, reached, half = self.approach, self.approach.reached_m, self.half_length
-        met = [one for one in features if one.first_m < reached + 2 * half]
+        met = [one for one in _features(approach, self.terrain, self.stood) if one.first_m < reached + 2 * half]
         # A failure belongs to the nearest obstacle.
         blamed = min(met, key=lambda one: max(one.first_m - reached - half, reached - one.last_m), default=None)
         for one in met:
             # Only progress across an obstacle counts, since a robot that is stuck sidles along it.
             way = self._across(one)
             time, past = approach.past(one.first_m - _RUN_UP_M, one.last_m, way)
-            if verdict := self._verdict(one, one is blamed, time, past):
+            over = past[-1] > _STUMBLE * half or (past[-1] > _HIND_FEET * half and self._hind_feet_beyond(one, way))
+            if verdict := self._verdict(one, one is blamed, over, time, past):
                 arrival = approach.when(min(one.first_m - half, reached - _STALL_M / 2))
                 start, goal = max(time[0], arrival - _RUN_UP_S), approach.where(one.last_m) + _GOAL * half * way
                 outcome, end = verdict
@@ -109,9 +109,17 @@ class _Judge:
             way = uphill * np.sign(uphill @ way)
         return way / max(np.linalg.norm(way), 1e-9)
 
-    def _verdict(self, one: Feature, blamed: bool, time: np.ndarray, past: np.ndarray) -> tuple[Outcome, float] | None:
+    def _hind_feet_beyond(self, one: Feature, way: np.ndarray) -> bool:
+        """The base alone proves nothing: a robot can lie far over an edge with its hind legs dangling."""
+        stood = self.stood.between(self.approach.when(one.first_m), self.approach.end)
+        ground = self.terrain.solid(stood.sole[:, None, :2], stood.time)[:, 0]
+        beyond = (stood.sole[:, :2] - self.approach.where(one.last_m)) @ way > 0
+        return {2, 3} <= set(stood.leg[beyond & (np.abs(stood.sole[:, 2] - ground) < _ON_GROUND_M)])
+
+    def _verdict(
+        self, one: Feature, blamed: bool, over: bool, time: np.ndarray, past: np.ndarray
+    ) -> tuple[Outcome, float] | None:
         approach, best = self.approach, min(past[-1], _GOAL * self.half_length)
-        over = best > _HIND_FEET * self.half_length
         end = time[np.searchsorted(past, best)] if over else approach.end
         during = slice(*np.searchsorted(self.motion.time, [approach.when(one.first_m), end]))
         sunk = fallen(self.motion.state[during], one.lowest_m) if one.kind == "gap" else np.zeros(0, bool)

@@ -7,6 +7,8 @@ from scipy import ndimage
 
 SAMPLE_M = 0.005
 _JUMP_M, _LEAST_EDGE_M, _SAME_EDGE_M = 0.008, 0.02, 0.06
+_CRACK_M = 0.04
+"""A foot does not notice a narrower one."""
 _LEAST_GAP_DEPTH_M, _WIDEST_GAP_M, _NARROW_GAP_M, _SHALLOW_M = 0.1, 1.5, 0.6, 0.25
 _WIDEST_HURDLE_M, _HIGHEST_HURDLE_M, _DEEPEST_TREAD_M = 0.4, 0.6, 0.55
 _LEAST_IN_ROUGH_M = 0.08
@@ -38,6 +40,9 @@ class _Edge:
 
 def find_features(height: np.ndarray, stood: np.ndarray) -> list[Feature]:
     """`height` has a sample every `SAMPLE_M`, and `stood` says where the robot had its feet on that ground."""
+    known = np.isfinite(height)
+    closed = ndimage.grey_closing(np.where(known, height, -np.inf), round(_CRACK_M / SAMPLE_M) | 1)
+    height = np.where(np.isfinite(closed), closed, np.nan)
     edges, features = _edges(height), []
     while edges:
         kind, count = _leading_feature(edges, stood)

@@ -9,6 +9,7 @@ from twin.motion.trajectory import Motion
 from twin.state import fallen
 
 _LONGEST_FLIGHT_S, _TUMBLE_S = 1.5, 0.3
+_STRUGGLE_S, _STRUGGLE_M, _STRUGGLE_DOUBT = 1.5, 0.45, 2.5
 _LEAST_PERIOD_S = 0.095
 _SPACING_M, _TURN_M_PER_RAD = 0.05, 0.5
 """A new view is worth taking after this much travel, with turning counted as travel."""
@@ -26,15 +27,26 @@ class Stretch:
 
 
 def trusted(motion: Motion) -> tuple[Motion, np.ndarray]:
-    """The motion, unknown also while the robot is down or carried; and the times at which it is known again. Its
-    position has slipped by then, so ground seen later does not line up with ground seen before."""
-    time, lost = motion.time, np.isnan(motion.velocity_std).any(1)
+    """The motion, unknown also while the robot is down, carried or struggling; and the restarts, when it is up again
+    or the log resumes. Its position has slipped by then, so ground seen later does not line up with ground before."""
+    time, lost = motion.time, np.isnan(motion.velocity_std.sum(1))
     for rows, least_s in ((fallen(motion.state, -np.inf), 0), (~motion.contact.any(1), _LONGEST_FLIGHT_S)):
         for first, last in _runs(rows):
             if time[last] - time[first] >= least_s and not rows.all():
                 lost[slice(*np.searchsorted(time, [time[first] - _TUMBLE_S, time[last] + _TUMBLE_S]))] = True
     found = [time[last] for first, last in _runs(lost) if time[last] - time[first] > _TUMBLE_S and first > 0]
+    lost |= _struggling(motion)
     return replace(motion, velocity_std=np.where(lost[:, None], np.nan, motion.velocity_std)), np.array(found)
+
+
+def _struggling(motion: Motion) -> np.ndarray:
+    """Scrabbling on the spot, which the legs take for progress: followed far worse than the robot's walk."""
+    time, xy, doubt = motion.time, motion.state.position[:, :2], np.nan_to_num(motion.velocity_std).max(1)
+    before, total = np.searchsorted(time, time - _STRUGGLE_S), np.cumsum(doubt)
+    stalled = np.linalg.norm(xy - xy[before], axis=1) < _STRUGGLE_M
+    lately = (total - total[before]) / np.maximum(np.arange(len(time)) - before, 1)
+    walking = np.quantile(lately[~stalled], 0.25) if not stalled.all() else np.inf
+    return stalled & (lately > _STRUGGLE_DOUBT * walking)
 
 
 def _runs(rows: np.ndarray) -> np.ndarray:

@@ -1,11 +1,15 @@
 from dataclasses import replace
+from pathlib import Path
 
 import numpy as np
 import pytest
 from scipy.spatial.transform import Rotation
 
+from analysis.simulated import ordinary_robot, simulate_session
+from policies.runtime import load_policy
 from recorder.errors import InputError
 from recorder.session import Channel
+from recorder.writer import write_session
 from tests.twin.terrain.walker import DT, ROBOT, blind, slab, straight, walk
 from twin import scan
 from twin.depth import STOCK_ASPECT, render
@@ -241,3 +245,12 @@ def test_a_wrong_or_newer_file_is_refused(tmp_path):
     ):
         with pytest.raises(InputError, match=message):
             Terrain.load(tmp_path / f"{name}.npz")
+
+
+def test_the_manual_example_runs_on_a_simulated_session(tmp_path):
+    policy, scene = load_policy("lite3_vendor_ppo"), FLOOR + slab((1, 9), 0.035)
+    session = simulate_session(ROBOT, policy.controller(ROBOT, 1), scene, ordinary_robot(ROBOT), 5, depth_hz=10)[0]
+    write_session(tmp_path / "run.mcap", session)
+    names = {"path": tmp_path / "run.mcap"}
+    exec((Path(__file__).parents[3] / "docs/terrain.md").read_text().split("```")[1].removeprefix("python"), names)
+    assert [(o.kind, o.size_m) for o in names["obstacles"]] == [("step", pytest.approx(0.035, abs=0.003))]
