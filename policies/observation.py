@@ -1,5 +1,7 @@
 """The observation builder and its history, for batches of robots. Training and replay share them."""
 
+from itertools import product
+
 import numpy as np
 
 from policies.manifest import Manifest, Observation, Term
@@ -109,15 +111,34 @@ def observation_inputs(observation: Observation, window: np.ndarray) -> dict[str
     return inputs | ({observation.current_input: window[:, -1]} if observation.current_input else {})
 
 
+def history_slots(observation: Observation, values: np.ndarray) -> np.ndarray:
+    """A history input as [count, length, size], oldest first."""
+    shape = observation.history.length, observation.size
+    places = observation_inputs(observation, np.arange(np.prod(shape)).reshape(1, *shape))[observation.input][0]
+    return values[:, np.argsort(places)].reshape(-1, *shape)
+
+
 def newest_observation(observation: Observation, logged: np.ndarray | None) -> np.ndarray | None:
-    """From a log of single observations or of the whole history input. None if it is neither."""
-    size, length = observation.size, window_length(observation)
-    if logged is None or logged.shape[1:] == (size,):
-        return logged
-    if not observation.history.includes_current or logged[0].size != size * length:
+    """From a log of single observations, of the whole history, or of both in that order. None if it is none of these.
+
+    A logged history is read in the layout in which it slides along, which in a faulty deployment is not the manifest's.
+    """
+    if logged is None:
         return None
-    places = observation_inputs(observation, np.arange(length * size).reshape(1, length, size))[observation.input]
-    return logged.reshape(len(logged), -1)[:, np.argsort(places[0])[-size:]]
+    logged, size, layout = logged.reshape(len(logged), -1), observation.size, observation.history
+    if logged.shape[1] == size or (observation.current_input and logged.shape[1] == size * (layout.length + 1)):
+        return logged[:, :size]
+    if logged.shape[1] != size * layout.length or not layout.includes_current:
+        return None
+
+    def slip(observation: Observation) -> float:
+        slots = history_slots(observation, logged[:200])
+        return abs(slots[1:, :-1] - slots[:-1, 1:]).sum()
+
+    others = product(["oldest_first", "newest_first"], ["step", "term"])
+    layouts = [layout, *(layout.model_copy(update={"order": order, "group_by": group}) for order, group in others)]
+    best = min((observation.model_copy(update={"history": one}) for one in layouts), key=slip)
+    return logged[:, history_slots(best, np.arange(logged.shape[1])[None])[0, -1]]
 
 
 def component_names(term: Term, joints: list[str]) -> list[str]:

@@ -2,18 +2,24 @@
 
 from collections.abc import Generator, Iterator
 from dataclasses import dataclass
-from itertools import product
 
 import numpy as np
 from numpy.lib.stride_tricks import sliding_window_view
 
 from policies.depth import depth_input, frames_kept, prepare_depth, ray_lengths
-from policies.manifest import Crop, DepthInput, Manifest, Observation
+from policies.manifest import DepthInput, Manifest, Observation
 from policies.mismatch import explain
 from policies.network import Tensors
-from policies.observation import ObservationBuilder, component_names, moved_terms, observation_inputs, window_length
+from policies.observation import (
+    ObservationBuilder,
+    component_names,
+    history_slots,
+    moved_terms,
+    observation_inputs,
+    window_length,
+)
 from policies.trace import Trace
-from policies.variants import depth_variants, history_variants
+from policies.variants import closest_depth, history_variants
 from policies.wiring import Wiring
 from recorder.errors import InputError
 
@@ -107,18 +113,11 @@ def _prove_observation(builder: ObservationBuilder, trace: Trace, action: np.nda
     return _filled(inputs(layout), trace)
 
 
-def _slots(layout: Observation, values: np.ndarray) -> np.ndarray:
-    """A history input as [steps, length, size], oldest first."""
-    shape = layout.history.length, layout.size
-    places = observation_inputs(layout, np.arange(np.prod(shape)).reshape(1, *shape))[layout.input][0]
-    return values[:, np.argsort(places)].reshape(-1, *shape)
-
-
 def _one_per_step(layout: Observation, trace: Trace, rebuilt: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """The trace's observations beside ours."""
     if layout.current_input:
         return trace.inputs[layout.current_input], rebuilt
-    newest = _slots(layout, trace.inputs[layout.input])[:, -1]
+    newest = history_slots(layout, trace.inputs[layout.input])[:, -1]
     return (newest, rebuilt) if layout.history.includes_current else (newest[1:], rebuilt[:-1])
 
 
@@ -149,7 +148,7 @@ def _prove_terms(builder: ObservationBuilder, found: np.ndarray, expected: np.nd
 def _prove_start(layout: Observation, trace: Trace) -> None:
     """Possible only where the trace begins with an episode."""
     if layout.history.length > 3 and trace.step[0] <= 1:
-        oldest = _slots(layout, trace.inputs[layout.input])[0, :2]
+        oldest = history_slots(layout, trace.inputs[layout.input])[0, :2]
         start = "first" if oldest.any() else "zeros"
         if start != layout.history.start and (oldest[0] == oldest[1]).all():
             raise Differs("observation.history", f"the trace has observation.history.start: {start}")
@@ -176,18 +175,12 @@ def _prove_depth(manifest: Manifest, trace: Trace, new_frame: np.ndarray) -> Sta
     def prepared(depth: DepthInput, count: int = len(raw)) -> np.ndarray:
         return depth_input(depth, _windows(prepare_depth(depth, raw[:count]), frames_kept(depth)))
 
-    def misfit(depth: DepthInput | None) -> float:
-        assert depth
+    def misfit(depth: DepthInput) -> float:
         ours = prepared(depth, frames_kept(depth) + 2)
         return float(np.nanmean(abs(ours - theirs[: len(ours)])))
 
     if (error := _error(prepared(depth), theirs).max()) > _SAME:
-        trials = [(text, changed.depth) for text, changed in depth_variants(manifest)]
-        trials += [(f"depth.delay_frames: {n}", depth.model_copy(update={"delay_frames": n})) for n in range(3)]
-        if depth.rendered:
-            cropped = min(_crops(depth), key=misfit)
-            trials.append((f"depth.crop: {cropped.crop.model_dump()}".replace("'", ""), cropped))
-        text, best = min(trials, key=lambda trial: misfit(trial[1]))
+        text, best = closest_depth(manifest, misfit)
         evidence = f"the prepared image differs from the trace's by up to {error:.2g}"
         if misfit(best) < 0.7 * misfit(depth):
             outcome = "matches" if misfit(best) < _SAME / 10 else "comes closer"
@@ -196,19 +189,6 @@ def _prove_depth(manifest: Manifest, trace: Trace, new_frame: np.ndarray) -> Sta
     yield Passed("depth", f"{len(raw)} frames, one every {depth.every_steps} steps, within {error:.0e}")
     held = np.concatenate([np.full_like(theirs[:1], np.nan), prepared(depth)])[np.cumsum(new_frame)]
     return _filled({depth.input: held}, trace)
-
-
-def _crops(depth: DepthInput) -> Iterator[DepthInput]:
-    """Any cut of a few pixels from the top and bottom or from the sides, and the usual ones of both."""
-    assert depth.rendered
-    rows, columns = (range(min(size // 4, 20) + 1) for size in depth.rendered.shape)
-    crops = [depth.crop.model_copy(update={"top": top, "bottom": bottom}) for top, bottom in product(rows, rows)]
-    crops += [depth.crop.model_copy(update={"left": left, "right": right}) for left, right in product(columns, columns)]
-    for cut, side in product(rows, columns):
-        crops += [
-            Crop(top=top, bottom=bottom, left=side, right=side) for top, bottom in ((cut, 0), (0, cut), (cut, cut))
-        ]
-    return (depth.model_copy(update={"crop": crop}) for crop in crops)
 
 
 def _prove_network(wiring: Wiring, trace: Trace, inputs: Tensors, new_frame: np.ndarray) -> Stage:

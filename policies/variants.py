@@ -1,6 +1,7 @@
 """The usual slips in a manifest or a deployment, each as a changed manifest, to try when outputs do not match."""
 
-from collections.abc import Iterator
+from collections.abc import Callable, Iterator
+from itertools import product
 
 from policies.manifest import Blur, Crop, DepthInput, Manifest, Size
 
@@ -25,6 +26,31 @@ def depth_variants(manifest: Manifest) -> Iterator[tuple[str, Manifest]]:
             changed = depth.model_copy(update=change)
             if changed != depth:
                 yield _worded("depth", change), manifest.model_copy(update={"depth": changed})
+
+
+def closest_depth(manifest: Manifest, misfit: Callable[[DepthInput], float]) -> tuple[str, DepthInput]:
+    """The one change to the depth section that fits best. It tries more than `depth_variants`, so must be cheap."""
+    depth = manifest.depth
+    assert depth
+    trials = [(text, changed.depth) for text, changed in depth_variants(manifest) if changed.depth]
+    changes: list[dict] = [{"delay_frames": frames} for frames in range(3)]
+    if depth.rendered:
+        changes.append({"crop": min(_crops(depth), key=misfit).crop})
+    trials += [(_worded("depth", change), depth.model_copy(update=change)) for change in changes]
+    return min(trials, key=lambda trial: misfit(trial[1]))
+
+
+def _crops(depth: DepthInput) -> Iterator[DepthInput]:
+    """Any cut of a few pixels from the top and bottom or from the sides, and the usual ones of both."""
+    assert depth.rendered
+    rows, columns = (range(min(size // 4, 20) + 1) for size in depth.rendered.shape)
+    crops = [depth.crop.model_copy(update={"top": top, "bottom": bottom}) for top, bottom in product(rows, rows)]
+    crops += [depth.crop.model_copy(update={"left": left, "right": right}) for left, right in product(columns, columns)]
+    for cut, side in product(rows, columns):
+        crops += [
+            Crop(top=top, bottom=bottom, left=side, right=side) for top, bottom in ((cut, 0), (0, cut), (cut, cut))
+        ]
+    return (depth.model_copy(update={"crop": crop}) for crop in crops)
 
 
 def _depth_changes(depth: DepthInput) -> Iterator[dict]:

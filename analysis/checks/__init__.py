@@ -44,7 +44,7 @@ def policy_checks(
 
     A finding is told for the first attempt that shows it.
     """
-    findings = _gathered([camera.check_field_of_view(session, policy)])
+    findings = _gathered([camera.check_field_of_view(session, policy), camera.check_prepared(session, policy)])
     for attempt in attempts:
         told = {(finding.code, finding.severity) for finding in findings}
         with suppress(MissingChannel):

@@ -1,14 +1,18 @@
 """Did the camera deliver, and did the policy take its frames in on time?"""
 
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
 from analysis.checks.sensors import moves
-from analysis.checks.wording import longest, when
-from analysis.findings import Finding
+from analysis.checks.wording import longest, spread_out, when
+from analysis.findings import Finding, Severity
+from policies.depth import prepare_depth
+from policies.manifest import DepthInput
 from policies.runtime import Policy
 from policies.steps import Steps, logged_intake
+from policies.variants import closest_depth
 from recorder.session import Session
 from twin.robot import Robot
 
@@ -91,6 +95,39 @@ def _check_age(session: Session, policy: Policy, steps: Steps, every: int) -> It
             fix="Take the newest frame and drop the rest: set the camera's queue to one frame.",
             time=time[stale.start],
         )
+
+
+def check_prepared(session: Session, policy: Policy) -> Iterator[Finding]:
+    """The images that the tap saw go into the network, against the raw frames prepared as in training."""
+    spec, log, depth = (
+        policy.manifest.depth,
+        session.need("policy_depth", "prepared", "depth_frame"),
+        session.need_depth(),
+    )
+    if not spec or spec.delay_frames or log["prepared"][0].size % prod(spec.size.shape):
+        return
+    log = log.rows(spread_out(len(log), 8))
+    apart = np.where(depth.number == log["depth_frame"][:, None], abs(depth.time - log.time[:, None]), np.inf)
+    if not len(log := log.rows(held := apart.min(1) < 5)):
+        return
+    raw = np.stack(list(depth.metres(apart.argmin(1)[held].tolist())))
+    logged = log["prepared"].reshape(len(log), -1, *spec.size.shape)
+
+    def misfit(spec: DepthInput) -> float:
+        """Of the stack's image that is most alike, as a share of the trained range of values."""
+        return abs(logged - prepare_depth(spec, raw)[:, None]).mean((0, 2, 3)).min() / span
+
+    span = np.ptp(spec.output_range)
+    if (error := misfit(spec)) > 0.005:
+        text, best = closest_depth(policy.manifest, misfit)
+        message = (
+            f"The network's depth input differs from the raw frames, prepared as in training, by {error:.1%} of its "
+            f"range {when(session, *log.time[[0, -1]])}."
+        )
+        message += f" With {text}, {misfit(best):.1%} is left." if misfit(best) < 0.5 * error else ""
+        severity: Severity = "fault" if error > 0.02 else "warning"
+        fix = "Prepare depth as the manifest's depth section says, step for step."
+        yield Finding(code="depth_preparation", severity=severity, message=message, fix=fix, time=log.time[0])
 
 
 def check_field_of_view(session: Session, policy: Policy) -> Iterator[Finding]:

@@ -44,7 +44,7 @@ def in_charge(session: Session, steps: Steps) -> np.ndarray:
     """False for the last steps of a policy that runs on after a safety stop has taken the stiffness away."""
     if not session.has("targets", "kp"):
         return np.ones(len(steps), bool)
-    stiff = session.channels["targets"].latest("kp", steps.time + 0.6 * steps.period_s).any(1)
+    stiff = session.channels["targets"].latest("kp", steps.time + 0.6 * steps.period_s).max(1) > 0
     return np.logical_or.accumulate(stiff[::-1])[::-1] | ~stiff.any()
 
 

@@ -3,6 +3,7 @@
 import argparse
 import os
 import pickle
+import re
 import subprocess
 import sys
 from dataclasses import fields
@@ -150,10 +151,7 @@ def test_a_wrong_manifest_is_caught_by_name(exported, style, path, value, named)
 def test_a_manifest_that_contradicts_its_trace_goes_no_further(pietwin, exported):
     wrong = exported / "two_networks" / "wrong.yaml"
     wrong.write_text(yaml.safe_dump(edited(wrong.parent, "depth.crop", {})))
-    assert (
-        "matches with depth.crop: {top: 0, bottom: 2, left: 4, right: 4}"
-        in pietwin("check-policy", wrong, status=2).stderr
-    )
+    assert "matches with depth.crop: {bottom: 2, left: 4, right: 4}" in pietwin("check-policy", wrong, status=2).stderr
     with pytest.raises(InputError, match=r"depth\.crop is wrong"):
         load_policy(wrong)
 
@@ -163,3 +161,15 @@ def test_a_checkpoint_that_holds_an_object_is_refused(tmp_path):
     torch.save({"weights": model.state_dict(), "options": argparse.Namespace()}, tmp_path / "model.pt")
     with pytest.raises(pickle.UnpicklingError):
         load_weights(model, tmp_path / "model.pt", "weights")
+
+
+def test_the_recipes_commands_run(pietwin, exported, tmp_path):
+    page = (Path(__file__).parents[2] / "docs/your-policy.md").read_text()
+    (tmp_path / "my_policy").symlink_to(exported / "two_networks")
+    (tmp_path / "policy.onnx").symlink_to(exported / "one_network/policy.onnx")
+    for line in re.findall(r"```sh\npietwin (.*)\n", page):
+        pietwin(*line.split(), cwd=tmp_path)
+    draft = yaml.safe_load((tmp_path / "draft/policy.yaml").read_text())
+    assert (draft["observation"]["current_input"], draft["depth"]["frames"]) == ("observation", 2)
+    assert draft["estimates"].keys() == {"velocity", "foot_clearance", "height_map"}
+    assert (tmp_path / "pietwin_export.py").exists()

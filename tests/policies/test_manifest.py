@@ -1,9 +1,12 @@
+import re
+from pathlib import Path
+
 import pytest
 import yaml
 from hypothesis import given
 from hypothesis import strategies as st
 
-from policies.manifest import load_manifest, parse_manifest
+from policies.manifest import Manifest, load_manifest, parse_manifest
 from policies.runtime import load_policy
 from recorder.errors import InputError
 from tests.policies import tiny
@@ -65,3 +68,13 @@ def test_any_junk_is_read_or_refused_but_never_crashes(path, value):
         assert parse_manifest(tiny.changed(tiny.manifest(), path, value), "file").observation.size == 45
     except InputError as error:
         assert str(error).startswith("file")
+
+
+def test_the_manual_covers_every_field_and_its_example_loads(tmp_path):
+    page = (Path(__file__).parents[2] / "docs/manifest.md").read_text()
+    schema = Manifest.model_json_schema()
+    fields = {field for section in (schema, *schema["$defs"].values()) for field in section["properties"]}
+    assert fields <= set(re.findall(r"\w+", page))
+    load_policy("lite3_vendor_ppo").copy_to(tmp_path)
+    (tmp_path / "policy.yaml").write_text(re.findall(r"```yaml\n(.*?)```", page, re.DOTALL)[0])
+    assert load_policy(tmp_path).name == "walker"
