@@ -45,8 +45,8 @@ def _struggling(motion: Motion) -> np.ndarray:
     before, total = np.searchsorted(time, time - _STRUGGLE_S), np.cumsum(doubt)
     stalled = np.linalg.norm(xy - xy[before], axis=1) < _STRUGGLE_M
     lately = (total - total[before]) / np.maximum(np.arange(len(time)) - before, 1)
-    walking = np.quantile(lately[~stalled], 0.25) if not stalled.all() else np.inf
-    return stalled & (lately > _STRUGGLE_DOUBT * walking)
+    walking = doubt[~stalled & (doubt > 0)]
+    return stalled & (lately > _STRUGGLE_DOUBT * (np.quantile(walking, 0.25) if len(walking) else np.inf))
 
 
 def _runs(rows: np.ndarray) -> np.ndarray:
