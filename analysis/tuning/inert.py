@@ -2,6 +2,7 @@
 
 import ast
 import operator
+import re
 from pathlib import Path
 from typing import Any
 
@@ -24,6 +25,8 @@ def _untagged(loader: yaml.SafeLoader, suffix: str, node: yaml.Node) -> Any:
 
 
 _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _untagged)
+# YAML 1.1 takes 5e-3 for text.
+_Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), list("+-.0123456789"))
 
 
 def from_yaml(source: bytes) -> Any:

@@ -76,4 +76,4 @@ def _plain(path: Path) -> dict[str, Any]:
             config = config[key]
     if not isinstance(config, dict):
         raise InputError(f"{path} holds no ranges. Give {_WANTED}.")
-    return config
+    return {key: section for key, section in config.items() if section is not None}

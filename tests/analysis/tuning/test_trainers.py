@@ -186,7 +186,9 @@ class MinePPO:
     assert read_saved(tmp_path / "gym/mine.py", SETUP).unread == ["randomize_gravity"]
 
 
-def test_a_json_dump_and_a_manifest_are_read(tmp_path):
+def test_dumps_and_a_manifest_are_read(tmp_path):
+    typed = "domain_rand: {randomize_lag_timesteps: true, lag_timesteps: 2}\nsim: {dt: 5e-3}\nterrain:"
+    assert_ranges(read(tmp_path, "CONFIG.YML", typed), action_delay_s=[0.01, 0.01])
     dump = {"domain_rand": {"randomize_lag_timesteps": True, "lag_timesteps": 6}, "sim": {"dt": 0.002}}
     assert_ranges(read(tmp_path, "env_cfg.json", json.dumps({"Cfg": dump})), action_delay_s=[0.012, 0.012])
     assert read(tmp_path, "policy.yaml", "network: a.onnx\ntrained_ranges: {friction: [0.5, 1]}") == {
