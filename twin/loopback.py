@@ -44,7 +44,8 @@ def play(session: Session, repeats: int | None = 1, port: int = lite3.PRACTICE_P
             if targets := session.channels.get("targets"):
                 sources.append(_packets(targets, command_packets(targets), send))
             for due, act in heapq.merge(*sources, key=lambda entry: entry[0]):
-                time.sleep(max(begun + shift + due - time.monotonic(), 0))
+                if (early := begun + shift + due - time.monotonic()) > 0:
+                    time.sleep(early)
                 act()
 
 

@@ -6,12 +6,13 @@ import argparse
 import hashlib
 import re
 import signal
+import threading
 from contextlib import suppress
 from pathlib import Path
 from typing import Sequence
 
 from recorder.capture.console import CHECK_AFTER_S, Terminal, check_lines, totals
-from recorder.capture.live_view import start_view
+from recorder.capture.live_view import connect, follow
 from recorder.capture.recording import Recording, Settings
 from recorder.description import load_description, read_yaml
 from recorder.errors import InputError
@@ -23,6 +24,7 @@ def main(arguments: Sequence[str], name: str) -> None:
     options = usage.parse_args(arguments)
     if not options.out and not options.check:
         usage.error("name the session file to write, or give --check")
+    viewer = connect(options.view) if options.view else None
     recording = Recording(None if options.check else options.out, _settings(options))
     for number in (signal.SIGINT, signal.SIGTERM):
         signal.signal(number, lambda *_: setattr(recording, "stopping", True))
@@ -31,8 +33,8 @@ def main(arguments: Sequence[str], name: str) -> None:
         recording.run(CHECK_AFTER_S + 1)
         print(*check_lines(recording), sep="\n")
         return
-    if options.view:
-        start_view(recording, options.view)
+    if viewer is not None:
+        threading.Thread(target=follow, args=(recording, viewer), daemon=True).start()
     terminal = Terminal(recording)
     try:
         recording.run(options.seconds, terminal.start)

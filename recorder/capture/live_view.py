@@ -2,7 +2,6 @@
 
 from __future__ import annotations
 
-import threading
 import time
 from contextlib import suppress
 from typing import Any
@@ -13,7 +12,7 @@ from recorder.errors import InputError
 _PLOTS = {"joints": ("position", "torque"), "targets": ("position",), "imu": ("gyro", "accel"), "policy": ("command",)}
 
 
-def start_view(recording: Recording, url: str) -> None:
+def connect(url: str) -> Any:
     try:
         import rerun
 
@@ -23,10 +22,10 @@ def start_view(recording: Recording, url: str) -> None:
         raise InputError("--view needs rerun-sdk 0.23 or newer, which needs a newer Python than 3.8.") from error
     except RuntimeError as error:
         raise InputError(f"--view {url}: {error}") from error
-    threading.Thread(target=_follow, args=(recording, stream), daemon=True).start()
+    return stream
 
 
-def _follow(recording: Recording, stream: Any) -> None:
+def follow(recording: Recording, stream: Any) -> None:
     shown: dict[str, Any] = {}
     while not recording.stopping:
         time.sleep(FLUSH_S)

@@ -55,6 +55,11 @@ def _receive(link: socket.socket, inbox: Inbox, free_camera: Callable[[], None],
                     free_camera()
                 if kind == CLAIM_CAMERA or stop.is_set():
                     return
+                time = inbox.clock.from_monotonic(monotonic)
+                if not 0 < time < inbox.clock.now() + 1:
+                    raise InputError("Its messages are not stamped with CLOCK_MONOTONIC in seconds.")
+                if time < inbox.clock.started:  # queued while there was no recorder
+                    continue
                 missed = (count - expected.get(kind, count)) % 2**32
                 inbox.dropped[_SOURCES[kind]] += missed if missed < 2**31 else 0
                 expected[kind] = count + 1
@@ -62,20 +67,12 @@ def _receive(link: socket.socket, inbox: Inbox, free_camera: Callable[[], None],
                 if problem and problem.split(":")[0] != told:
                     told = problem.split(":")[0]
                     inbox.add_event("tap_problem", f"The tap could not log {problem}")
-                _deliver(kind, inbox.clock.from_monotonic(monotonic), fields, steps, inbox)
+                if kind == FRAME:
+                    inbox.add_frame(_frame(time, fields))
+                else:
+                    inbox.rows.extend(Row(name, time, signals) for name, signals in steps.rows(fields))
         except (InputError, OSError) as error:
             inbox.add_event("tap_problem", f"A tap's connection was closed. {error}")
-
-
-def _deliver(kind: int, time: float, fields: dict[str, np.ndarray], steps: _Steps, inbox: Inbox) -> None:
-    if not 0 < time < inbox.clock.now() + 1:
-        raise InputError("Its messages are not stamped with CLOCK_MONOTONIC in seconds.")
-    if time < inbox.clock.started:  # queued while there was no recorder
-        return
-    if kind == FRAME:
-        inbox.add_frame(_frame(time, fields))
-    else:
-        inbox.rows.extend(Row(name, time, signals) for name, signals in steps.rows(fields))
 
 
 def messages(file: BinaryIO) -> Iterator[tuple[int, int, float, dict[str, np.ndarray]]]:
