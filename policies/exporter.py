@@ -253,7 +253,7 @@ class Exporter:
         training, notes = _training(self.config)
         manifest = _merged({**draft, **training, "trace": "trace.npz"}, fields)
         notes.insert(0, f"Replace each {UNKNOWN}, then run: pietwin check-policy {folder}")
-        (out / "policy.yaml").write_text("".join(f"# {note}\n" for note in notes) + _yaml(manifest))
+        (out / "policy.yaml").write_text("".join(f"# {note}\n" for note in notes) + _yaml(manifest), "utf-8")
 
     def _depth(self, trace: dict[str, np.ndarray]) -> dict:
         network = self.vision if self.vision and "depth" in self.vision.example else self.actor

@@ -316,7 +316,7 @@ def load_manifest(path: Path) -> Manifest:
 def parse_manifest(entries: Any, source: str) -> Manifest:
     if not isinstance(entries, dict) or "format_version" not in entries:
         raise InputError(f"{source} is not a policy manifest: it has no format_version.")
-    if entries["format_version"] != FORMAT_VERSION:
+    if isinstance(entries["format_version"], int) and entries["format_version"] > FORMAT_VERSION:
         raise InputError(f"{source} has format_version {entries['format_version']!r}: it needs a newer PIE Twin.")
     if blanks := list(unknown_fields(entries)):
         raise InputError(f"{source} is a draft: replace {UNKNOWN} in {', '.join(blanks)}.")

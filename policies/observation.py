@@ -7,6 +7,9 @@ import numpy as np
 from policies.manifest import Manifest, Observation, Term
 from twin.controller import Sensors
 
+_RUNAWAY = 1e4
+"""A network that feeds on its own output can grow without bound. The drives saturated long before."""
+
 
 class ObservationBuilder:
     """Goes between a robot's own joint order, `joints`, and the network's."""
@@ -59,7 +62,7 @@ class ObservationBuilder:
                 return np.sin(2 * np.pi * (cycles + term.phases))
 
     def clip_action(self, action: np.ndarray) -> np.ndarray:
-        return _clipped(action, self.manifest.action.clip)
+        return _clipped(action, self.manifest.action.clip or _RUNAWAY)
 
     def target(self, action: np.ndarray) -> np.ndarray:
         """Joint angles in the robot's order, for a clipped action."""

@@ -13,7 +13,6 @@ from twin.robot import Robot
 
 _RATE_HZ, _WINDOW = 100, 50
 _DELAYS_S = np.r_[0:0.03:0.002, 0.03:0.121:0.005]
-_LIMP_FIX = "Look for a protection stop, a switch to damping, a flat battery or a lost link, and record again."
 
 
 @dataclass(frozen=True)
@@ -125,6 +124,12 @@ def _crossed(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding
         )
 
 
+def _not_following(where: str, evidence: str, time: float) -> Finding:
+    message = f"Motors do not follow their targets: {where}. {evidence}"
+    fix = "Look for a protection stop, a switch to damping, a flat battery or a lost link, and record again."
+    return Finding(code="motors_not_following", severity="fault", message=message, fix=fix, time=time, blocks_fit=True)
+
+
 def _limp(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
     asked = _windows(drives.terms().sum(-1).clip(-robot.torque_limit, robot.torque_limit))
     given = _windows(drives.feedback)
@@ -134,13 +139,11 @@ def _limp(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
     weak &= np.median(given * np.sign(asked), 1) < 0.06 * robot.torque_limit
     if found := _lasting(session, robot, drives, weak, 0.4):
         bad, where, start = found
-        message = (
-            f"Motors do not follow their targets: {where}. The targets ask for {abs(asked).mean(1)[bad].mean():.1f} "
+        evidence = (
+            f"The targets ask for {abs(asked).mean(1)[bad].mean():.1f} "
             f"N·m on average, and the drives report {abs(given).mean(1)[bad].mean():.1f}."
         )
-        yield Finding(
-            code="motors_not_following", severity="fault", message=message, fix=_LIMP_FIX, time=start, blocks_fit=True
-        )
+        yield _not_following(where, evidence, start)
 
 
 def _still(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
@@ -160,13 +163,10 @@ def _still(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
     still = slow & ((moved < 0.01 * asked) | (slow.sum(1, keepdims=True) >= 8))
     if found := _lasting(session, robot, drives, still, 0.95):
         bad, where, start = found
-        message = (
-            f"Motors do not follow their targets: {where}. The targets swing by {np.median(asked[bad]):.2f} rad, "
-            f"and the joints by {np.median(moved[bad]):.3f}."
+        evidence = (
+            f"The targets swing by {np.median(asked[bad]):.2f} rad, and the joints by {np.median(moved[bad]):.3f}."
         )
-        yield Finding(
-            code="motors_not_following", severity="fault", message=message, fix=_LIMP_FIX, time=start, blocks_fit=True
-        )
+        yield _not_following(where, evidence, start)
 
 
 def _disturbed(session: Session, robot: Robot, drives: Drives) -> Iterator[Finding]:
