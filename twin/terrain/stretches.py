@@ -30,7 +30,7 @@ def trusted(motion: Motion) -> tuple[Motion, np.ndarray]:
     """The motion, unknown also while the robot is down, carried or struggling; and the restarts, when it is up again
     or the log resumes. Its position has slipped by then, so ground seen later does not line up with ground before."""
     time, lost = motion.time, np.isnan(motion.velocity_std.sum(1))
-    for rows, least_s in ((fallen(motion.state, -np.inf), 0), (~motion.contact.any(1), _LONGEST_FLIGHT_S)):
+    for rows, least_s in ((fallen(motion.state, -np.inf), 0), (motion.contact.sum(1) == 0, _LONGEST_FLIGHT_S)):
         for first, last in _runs(rows):
             if time[last] - time[first] >= least_s and not rows.all():
                 lost[slice(*np.searchsorted(time, [time[first] - _TUMBLE_S, time[last] + _TUMBLE_S]))] = True
