@@ -14,26 +14,27 @@ from recorder.session import Session
 from recorder.writer import write_session
 from twin.robot import load_robot
 
-POLICY = "lite3_pie_reference"
+POLICY = "lite3_pie"
 OBSTACLES = (("step", 0.3), ("gap", 0.4), ("stairs", 0.12))
 PLANTED: dict[str, float | list[float]] = {
-    "action_delay_s": 0.026,
-    "payload_kg": 3.2,
-    "kp_factor": 0.86,
+    "action_delay_s": 0.031,
+    "payload_kg": 3.8,
+    "kp_factor": 0.8,
     "kd_factor": 1.05,
     "joint_friction_nm": 0.25,
     "joint_damping_nms": 0.03,
     "armature_kgm2": [0.008, 0.008, 0.016],
-    "camera_rpy_deg": [0.0, 24.5, 0.0],
+    "camera_rpy_deg": [0.0, 15.0, 0.0],
 }
-_SECONDS = 15.0
+_MOTORS = {"no_load_speed_rads": [36.0, 36.0, 24.0], "stall_torque_factor": [2.2]}
+_SECONDS = 13.0
 
 
 def demo_session(seed: int = 0) -> tuple[Session, Truth]:
     robot, ground = load_robot("lite3"), course(OBSTACLES)
     controller, stick = load_policy(POLICY).controller(robot, 1), along_x(stop_x=ground.length_m + 1)
     return simulate_session(
-        robot, controller, ground.scene, ordinary_robot(robot, **PLANTED), _SECONDS, stick, seed=seed
+        robot, controller, ground.scene, ordinary_robot(robot, **_MOTORS, **PLANTED), _SECONDS, stick, seed=seed
     )
 
 
