@@ -59,6 +59,8 @@ def kind_of(path: Path) -> str:
         return "arrays" if b".npy" in head else "unknown"
     if not head.strip():
         return "empty"
+    if head.lstrip().startswith(b"{"):
+        return "unknown"
     return "text" if b"\0" not in head[:1024] or head[:2] in (b"\xff\xfe", b"\xfe\xff") else "unknown"
 
 
