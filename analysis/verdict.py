@@ -65,7 +65,8 @@ def verdict(results: Results) -> Verdict:
     elif failure and _fails_anyway(failure):
         kind, advice = "limit", "The checks found no bug. Train on harder obstacles of this kind."
     elif gaps:
-        kind, advice = "gap", "The checks found no bug. Retrain with the proposed ranges."
+        retrain = "Retrain" if failure else "For more margin, retrain"
+        kind, advice = "gap", f"The checks found no bug. {retrain} with the proposed ranges."
     elif warnings - _DOUBTS.keys():
         kind, advice = "gap", "The checks found no bug. The warnings say what differs."
     elif summary.trained_ranges is None:

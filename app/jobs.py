@@ -35,7 +35,6 @@ class Job:
 
     def stop(self) -> None:
         self._process.terminate()
-        self._listener.join()
 
     def _listen(self) -> None:
         last_words = ""

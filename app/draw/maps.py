@@ -21,7 +21,7 @@ _NEAR_S = 0.25
 _DIVERGING = [[0, MEASURED], [0.5, faded(NEUTRAL, 0.12)], [1, ESTIMATED]]
 _UNKNOWN = {"symbol": "line-ne", "size": 8, "line": {"width": 1, "color": NEUTRAL}}
 _BASE = {"symbol": "triangle-right", "size": 11, "color": "white", "line": {"width": 1, "color": "#333"}}
-DEPTH_COLOURS, DEPTH_FAR_M = sequential.Magma, 3.0
+DEPTH_COLOURS, DEPTH_FAR_M = sequential.Plasma, 3.0
 
 
 def maps_at(signals: Signals, time: float) -> dict[str, np.ndarray]:

@@ -3,6 +3,8 @@
 import rerun.blueprint as rrb
 
 TIMELINE = "time"
+_NO_POINT_CLOUD = "- /world/camera/image/depth"
+"""It would cover the height map."""
 
 
 def world_view(name: str, robot: str, *extras: str) -> rrb.Spatial3DView:
@@ -10,7 +12,7 @@ def world_view(name: str, robot: str, *extras: str) -> rrb.Spatial3DView:
     return rrb.Spatial3DView(
         name=name,
         origin=f"/world/{robot}/focus",
-        contents=[f"/world/{part}/**" for part in ("terrain", robot, *extras)],
+        contents=[f"/world/{part}/**" for part in ("terrain", robot, *extras)] + [_NO_POINT_CLOUD],
         eye_controls=rrb.EyeControls3D(position=[0.75, -1.4, 0.55], look_target=[0.2, 0, -0.12], eye_up=[0, 0, 1]),
         line_grid=False,
         background=[44, 50, 61],

@@ -21,7 +21,7 @@ _POSE_PERIOD_S, _DEPTH_PERIOD_S = 0.02, 0.1
 _MOST_DEPTH_FRAMES, _DEPTH_WIDTH_PX = 1200, 160
 _PLOT_BUCKETS = 20_000
 _GROUND, _SHADE_PERIOD_M = (240, 237, 230), 1.6
-_COLOURS = {table: rgb(pen.colour) for table, pen in PENS.items()} | {"twin_as_trained": (150, 214, 198)}
+_COLOURS = {table: rgb(pen.colour) for table, pen in PENS.items()} | {"twin_as_trained": (104, 150, 142)}
 
 
 def save_recording(results: Results, path: Path) -> None:
@@ -144,8 +144,7 @@ class _Recorder:
         look = rr.DepthImage.from_fields(
             format=rr.components.ImageFormat(*size, channel_datatype="U16"),
             meter=1 / depth.metres_per_count,
-            colormap="magma",
-            point_fill_ratio=0.5,
+            colormap="plasma",
             depth_range=[0, 3 / depth.metres_per_count],
         )
         self.stream.log("/world/camera/image", pinhole, static=True)

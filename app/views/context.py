@@ -1,6 +1,7 @@
 """The sessions under the working folder, and the one that is open."""
 
 import os
+from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,7 +10,7 @@ import streamlit as st
 from analysis.results import Results, find_results, load_results
 from app import widgets
 from app.draw import html
-from app.draw.chart import TimeChart
+from app.draw.chart import Figure, TimeChart
 from app.draw.lines import Signals, Window
 from recorder.errors import InputError
 
@@ -31,8 +32,19 @@ class Review:
     def chart(self) -> TimeChart:
         return TimeChart(self.signals, self.window)
 
+    def plot(self, key: str, draw: Callable[..., Figure | None], *options: Hashable) -> bool:
+        """A plot over time, if `draw` has anything to show. Moving the cursor does not draw it again."""
+        return widgets.plot(key, _drawn(self.key, self.window, draw.__name__, options, self.chart(), draw))
+
     def missing(self, text: str) -> None:
         widgets.panel("missing", self.results.summary, text, key=f"missing {text}")
+
+
+@st.cache_resource(max_entries=24, show_spinner=False)
+def _drawn(
+    session: str, window: Window, name: str, options: tuple, _chart: TimeChart, _draw: Callable[..., Figure | None]
+) -> Figure | None:
+    return _draw(_chart, *options)
 
 
 def library(rescan: bool = False) -> dict[str, Results]:

@@ -11,12 +11,13 @@ from app.views.context import Review
 
 def verdict(review: Review) -> None:
     widgets.panel("verdict", review.results)
-    widgets.plot("overview", plots.velocity(review.chart(), ("vx",)) or plots.one_leg(review.chart()))
+    if not review.plot("overview", plots.velocity, ("vx",)):
+        review.plot("overview", plots.one_leg)
     widgets.panel("details", review.results.summary)
 
 
 def velocity(review: Review) -> None:
-    if not widgets.plot("velocity", plots.velocity(review.chart())):
+    if not review.plot("velocity", plots.velocity):
         review.missing("This session has no velocity to show.")
         return
     _note_absent(review, "vx", "velocity")
@@ -29,7 +30,7 @@ def velocity(review: Review) -> None:
 
 
 def feet(review: Review) -> None:
-    if not widgets.plot("clearance", plots.clearance(review.chart())):
+    if not review.plot("clearance", plots.clearance):
         review.missing("This session has no foot clearance to show.")
         return
     st.caption("Grey: the foot carries load. Blue band: 90% interval. No line: unseen ground. The axes end at 0.4 m.")
@@ -43,7 +44,7 @@ def joints(review: Review) -> None:
     with st.container(horizontal=True, horizontal_alignment="distribute"):
         leg = st.segmented_control("Leg", legs, default=legs[0], key="leg", **keep)
         signal = st.segmented_control("Signal", get_args(plots.JointSignal), default="Angle", key="signal", **keep)
-    if not widgets.plot("joints", plots.joints(review.chart(), legs.index(leg), signal)):
+    if not review.plot("joints", plots.joints, legs.index(leg), signal):
         review.missing(f"This session has no joint {signal.lower()} to show.")
     elif signal == "Replay":
         metrics = review.results.summary.metrics

@@ -26,7 +26,7 @@ def height_maps(review: Review) -> None:
         with profile:
             widgets.plot("profile", maps.side_profile(review.signals, here, review.cursor))
         with over_time:
-            widgets.plot("ground", maps.ground_ahead(review.chart()))
+            review.plot("ground", maps.ground_ahead)
     _depth(review)
     if review.results.height_maps and "estimated" not in review.results.height_maps:
         st.caption("There is no estimated height map: no policy that estimates one was run.")

@@ -67,7 +67,7 @@ export function timeline(element, { html, opening }, send) {
     element.resting = setTimeout(() => {
       const state = JSON.stringify(view);
       if (state !== element.sent) send?.(JSON.parse((element.sent = state)));
-    }, 60);
+    }, 40);
   });
 }
 

@@ -27,7 +27,7 @@ _WINDOW, _WORLDS = "1080x480", (0, 37, 1080, 328)
 
 def screenshots(results: Results) -> None:
     with serving(results.folder) as address, chromium() as browser:
-        page = browser.new_page(viewport={"width": 1280, "height": 900}, device_scale_factor=1.25)
+        page = browser.new_page(viewport={"width": 1280, "height": 1040}, device_scale_factor=1.25)
         page.goto(address)
         page.wait_for_selector(".legend")
         for view in ("Verdict", "Terrain"):
@@ -35,7 +35,7 @@ def screenshots(results: Results) -> None:
             page.mouse.move(0, 0)
             settle(page)
             picture = Image.open(io.BytesIO(page.screenshot()))
-            picture.quantize(256, Image.Quantize.FASTOCTREE).save(HERE / f"{view.lower()}.png", optimize=True)
+            picture.convert("RGB").save(HERE / f"{view.lower()}.png", optimize=True)
 
 
 def animation(results: Results) -> None:
@@ -48,7 +48,7 @@ def animation(results: Results) -> None:
         rr.Viewer.spawn(headless=True, extra_args=["--window-size", _WINDOW]) as viewer,
     ):
         save_recording(results, Path(scratch, "scene.rrd"))
-        viewer.open(Path(scratch, "scene.rrd"))
+        viewer.open(f"{scratch}/scene.rrd")
         while (state := viewer.get_state()).loading or not state.views:
             time.sleep(0.5)
         time.sleep(5)  # For the meshes, which arrive last.
@@ -56,7 +56,7 @@ def animation(results: Results) -> None:
             viewer.set_time(layout.TIMELINE, duration=seconds, play_state="paused")
             frames.append(Image.open(io.BytesIO(viewer.take_screenshot())).convert("RGB").crop(_WORLDS))
     frames[0].save(
-        HERE / "twin.webp", save_all=True, append_images=frames[1:], duration=round(1000 * _FRAME_S), quality=70
+        HERE / "twin.webp", save_all=True, append_images=frames[1:], duration=round(1000 * _FRAME_S), quality=45
     )
 
 

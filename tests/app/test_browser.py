@@ -125,8 +125,8 @@ def download(page, button):
 
 
 def test_from_an_empty_folder_through_the_demo_to_a_recording_of_ones_own(page, tmp_path, lab):
-    """PIETWIN_TEST_RUN may name the folder of a run of lite3_pie_reference, to analyse in place of an upload."""
-    run = os.environ.get("PIETWIN_TEST_RUN")
+    """PIETWIN_TEST_RUN and PIETWIN_TEST_POLICY may name a run's folder and its policy, in place of an upload."""
+    run, policy = os.environ.get("PIETWIN_TEST_RUN"), os.environ.get("PIETWIN_TEST_POLICY", BLIND)
     with serving(tmp_path) as address:
         page.goto(address)
         page.get_by_role("button", name="Run the demo").click()
@@ -139,7 +139,9 @@ def test_from_an_empty_folder_through_the_demo_to_a_recording_of_ones_own(page, 
         show(page, "Sessions")
         page.get_by_text("Analyse a recording").click()
         page.get_by_label("Folder or file on this machine").fill(MARKUP)
-        choose(page, "Policy", "lite3_pie_reference" if run else BLIND)
+        page.get_by_role("combobox", name="Policy").click()
+        page.keyboard.type(policy)
+        page.keyboard.press("Enter")
         page.get_by_role("button", name="Analyse", exact=True).click()
         expect(page.locator(".pt-notice p")).to_contain_text(MARKUP)
         page.get_by_role("button", name="Dismiss").click()
@@ -193,16 +195,20 @@ def test_zooming_brings_the_full_rate_and_one_cursor_serves_every_view(page, lab
     assert len(whole) < len(joints) / 3
     assert (whole.min(), whole.max()) == (joints.q_0.min(), joints.q_0.max())
 
+    at_first = page.get_by_label("Time in seconds").input_value()
     box = page.locator(".nsewdrag").first.bounding_box()
     page.mouse.move(box["x"] + 0.4 * box["width"], box["y"] + 50)
     page.mouse.down()
     page.mouse.move(box["x"] + 0.5 * box["width"], box["y"] + 50, steps=4)
     page.mouse.up()
-    page.wait_for_function("document.querySelector('.js-plotly-plot').data[0].x.shape < 1000")
+    measured = "document.querySelector('.js-plotly-plot').data.find((trace) => trace.name === 'Measured')"
+    page.wait_for_function(f"{measured}.x.shape != {len(whole)}")
     time = plotted(page, "Measured")["x"]
     assert time[[0, -1]] == pytest.approx(np.array([0.4, 0.5]) * (summary.end - summary.start), abs=0.05)
     assert np.diff(time).max() < 0.0011
 
+    assert page.get_by_label("Time in seconds").input_value() == at_first
+    page.wait_for_timeout(500)  # Any sooner, and the drag and the click make a double click.
     page.mouse.click(box["x"] + 0.5 * box["width"], box["y"] + 50)
     assert float(page.get_by_label("Time in seconds").input_value()) == pytest.approx(time.mean(), abs=0.02)
     show(page, "Terrain")
@@ -316,13 +322,16 @@ def test_markup_in_names_and_notes_stays_text_in_the_app_and_in_its_report(page,
     assert np.ptp(spans[0]) == pytest.approx(5, abs=0.1)
 
 
-def test_rerun_opens_in_the_page_and_follows_the_cursor(page, lab):
+def test_rerun_opens_in_the_page_and_shares_its_cursor(page, lab):
     page.set_viewport_size({"width": 1000, "height": 500})  # Without a GPU, every pixel costs.
     open_session(page, lab[1], "no-policy")
     show(page, "3D")
     for seconds in (1.25, 3.5):
         set_cursor(page, seconds)
         expect(page.locator(".pt-viewer")).to_have_attribute("data-time", str(seconds))
+    to_two_seconds = list(bytes.fromhex("3212 1206 0a04") + b"time" + bytes.fromhex("1a06 0880a8d6b907 2801"))
+    page.frames[1].evaluate("request => handle.viewer_control(new Uint8Array(request))", to_two_seconds)
+    expect(page.get_by_label("Time in seconds")).to_have_value("2.00")
 
 
 def test_the_server_listens_on_loopback_and_answers_only_its_own_pages(lab):
