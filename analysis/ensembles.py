@@ -7,11 +7,11 @@ from functools import partial
 import numpy as np
 
 from analysis.results import Cause, ObstacleResult
+from analysis.tuning.proposal import find_gaps
 from analysis.twins import Twins
 from recorder.session import Depth
 from twin.parameters import TABLE, Z90, Estimate, Parameters, batch
 from twin.ranges import Ranges, sample
-from twin.replay.closed_loop import Outcome
 
 _MEMBERS, _LEADERS = 8, 3
 _CHANGES = {
@@ -70,7 +70,8 @@ def with_success(twins: Twins, robots: Robots, obstacle: ObstacleResult) -> Obst
 def rank_causes(
     twins: Twins, robots: Robots, obstacle: ObstacleResult, depth: Depth | None, pool: Executor
 ) -> list[Cause]:
-    """Every change starts from the same fitted ensemble. The leaders get more twins, and a tie goes to the quicker."""
+    """Every change starts from the same fitted ensemble. The leaders get more twins, and a tie goes to the change
+    that undoes the larger gap to training."""
     restored, sees = robots.nominal | {"action_delay_s": np.zeros(1)}, twins.policy.manifest.depth is not None
     changes = [
         change
@@ -79,22 +80,20 @@ def rank_causes(
         and (any((robots.fitted[name] != restored[name]).any() for name in names) if names else sees and depth)
     ]
 
-    def trial(change: str, count: int) -> tuple[np.ndarray, np.ndarray]:
+    def trial(change: str, count: int) -> np.ndarray:
         names, changed = _CHANGES[change][1], batch(restored, count)
         parameters = robots.as_fitted(count, np.random.default_rng([twins.seed, count]))
         rollout, _ = twins.attempt(obstacle, parameters | {n: changed[n] for n in names}, None if names else depth)
-        judged = rollout.outcome != Outcome.LEFT_MAP
-        return rollout.outcome[judged] == Outcome.CLEARED, rollout.steps[judged]
+        return rollout.cleared()
+
+    gaps = {gap.name: gap.size for gap in find_gaps(robots.estimates, robots.trained_ranges, robots.nominal)}
 
     def standing(change: str) -> tuple[float, float]:
-        cleared, steps = trials[change]
-        return -cleared.mean(), steps[cleared].sum()
+        return -trials[change].mean(), -max((gaps.get(name, 0) for name in _CHANGES[change][1]), default=0)
 
     trials = dict(zip(changes, pool.map(partial(trial, count=_MEMBERS), changes), strict=True))
-    ranked = sorted((change for change in changes if len(trials[change][0])), key=standing)
+    ranked = sorted((change for change in changes if len(trials[change])), key=standing)
     leaders = ranked[:_LEADERS]
     for change, more in zip(leaders, pool.map(partial(trial, count=2 * _MEMBERS), leaders), strict=True):
-        trials[change] = np.append(trials[change][0], more[0]), np.append(trials[change][1], more[1])
-    return [
-        Cause(change=c, description=_CHANGES[c][0], success=trials[c][0].mean()) for c in sorted(ranked, key=standing)
-    ]
+        trials[change] = np.append(trials[change], more)
+    return [Cause(change=c, description=_CHANGES[c][0], success=trials[c].mean()) for c in sorted(ranked, key=standing)]

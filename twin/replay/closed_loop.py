@@ -57,10 +57,12 @@ class Rollout:
     route_time: np.ndarray
     """How far along the route each twin got, on the recording's clock."""
 
+    def cleared(self) -> np.ndarray:
+        """For each twin that stayed on the map: whether it cleared the obstacle or, with no goal, kept going."""
+        return self.outcome[self.outcome != Outcome.LEFT_MAP] <= Outcome.CLEARED
+
     def success(self) -> float | None:
-        """The share that cleared or, with no goal, kept going, among those that stayed on the map."""
-        judged = self.outcome[self.outcome != Outcome.LEFT_MAP]
-        return float(np.mean(judged <= Outcome.CLEARED)) if len(judged) else None
+        return float(self.cleared().mean()) if len(self.cleared()) else None
 
 
 class _Camera:
