@@ -102,6 +102,7 @@ def show(page, view):
 
 
 def choose(page, label, option):
+    settle(page)
     page.get_by_role("combobox", name=label).click()
     page.get_by_role("option", name=option, exact=True).click()
 
@@ -126,7 +127,7 @@ def download(page, button):
 
 def test_from_an_empty_folder_through_the_demo_to_a_recording_of_ones_own(page, tmp_path, lab):
     """PIETWIN_TEST_RUN and PIETWIN_TEST_POLICY may name a run's folder and its policy, in place of an upload."""
-    run, policy = os.environ.get("PIETWIN_TEST_RUN"), os.environ.get("PIETWIN_TEST_POLICY", BLIND)
+    run, policy = os.environ.get("PIETWIN_TEST_RUN"), os.environ.get("PIETWIN_TEST_POLICY")
     with serving(tmp_path) as address:
         page.goto(address)
         page.get_by_role("button", name="Run the demo").click()
@@ -138,10 +139,14 @@ def test_from_an_empty_folder_through_the_demo_to_a_recording_of_ones_own(page, 
 
         show(page, "Sessions")
         page.get_by_text("Analyse a recording").click()
+        page.wait_for_function("!document.getAnimations().length")  # A list closes if its field moves.
         page.get_by_label("Folder or file on this machine").fill(MARKUP)
-        page.get_by_role("combobox", name="Policy").click()
-        page.keyboard.type(policy)
-        page.keyboard.press("Enter")
+        if policy:
+            page.get_by_role("combobox", name="Policy").click()
+            page.keyboard.type(policy)
+            page.keyboard.press("Enter")
+        else:
+            choose(page, "Policy", BLIND)
         page.get_by_role("button", name="Analyse", exact=True).click()
         expect(page.locator(".pt-notice p")).to_contain_text(MARKUP)
         page.get_by_role("button", name="Dismiss").click()
@@ -299,7 +304,7 @@ def test_a_session_that_lacks_things_shows_the_rest_and_says_what_is_missing(pag
         assert view != "Joints" or len(plotted(page, "Measured")["y"]) > 1000
 
 
-def test_markup_in_names_and_notes_stays_text_in_the_app_and_in_its_report(page, lab, tmp_path):
+def test_markup_in_names_and_notes_stays_text_in_the_app_and_in_its_report(page, lab, tmp_path, demo_results):
     planted = page.locator('img[src="x"], a[href="a"], a[*|href="a"]')
     open_session(page, lab[1], MARKUP)
     report = shutil.copy(download(page, "Report"), tmp_path / "report.html")
@@ -319,7 +324,7 @@ def test_markup_in_names_and_notes_stays_text_in_the_app_and_in_its_report(page,
     page.get_by_role("button", name="Zoom").click()
     spans = page.locator(".js-plotly-plot").evaluate_all("all => all.map((one) => one.layout.xaxis.range)")
     assert spans[0] == spans[-1]
-    assert np.ptp(spans[0]) == pytest.approx(5, abs=0.1)
+    assert np.ptp(spans[0]) == pytest.approx((demo_results.summary.end - demo_results.summary.start) / 3)
 
 
 def test_rerun_opens_in_the_page_and_shares_its_cursor(page, lab):
