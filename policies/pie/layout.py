@@ -12,7 +12,7 @@ from twin.scan import DEFAULT_GRID
 Ablation = Literal["no-next-observation", "no-clearance", "no-velocity", "no-height-map", "predicted-observation"]
 ROBOT, PHYSICS_DT, PERIOD_S = "lite3", 0.005, 0.02
 OBSERVATION, HISTORY, IMAGE, FRAME_STEPS = 45, 10, (48, 64), 5
-FAR_M = 2.0
+FAR_M, MAX_SPEED, MAX_YAW_RATE = 2.0, 1.5, 1.2
 HEIGHT_OFFSET_M, HEIGHT_CLIP_M, CLEARANCE_CLIP_M = -0.3, (-1.3, 0.7), (-0.1, 0.6)
 PROFILE_X = np.linspace(-0.5, 1.5, 81)
 """Places on the centre line, finer than the height map, which tell the critic and the warm start where an edge is."""
@@ -73,7 +73,7 @@ def manifest_entries(name: str) -> dict[str, Any]:
             },
             "next_observation": {"output": "next_observation"},
         },
-        "trainer": {"physics_dt": PHYSICS_DT},
+        "trainer": {"physics_dt": PHYSICS_DT, "commands": [[0, MAX_SPEED], [0, 0], [-MAX_YAW_RATE, MAX_YAW_RATE]]},
     }
 
 

@@ -15,9 +15,17 @@ _CLEARANCE_GAIN = 3.0
 """Brings foot clearance to the size of the actor's other inputs."""
 
 
+class _Output(nn.Linear):
+    """Stays in float32 while the rest learns in bfloat16, whose three digits would blur PPO's ratio."""
+
+    def forward(self, features: Tensor) -> Tensor:
+        with torch.autocast("cpu", enabled=False):
+            return super().forward(features.float())
+
+
 def mlp(*sizes: int) -> nn.Sequential:
-    layers = [layer for pair in pairwise(sizes) for layer in (nn.Linear(*pair), nn.ELU())]
-    return nn.Sequential(*layers[:-1])
+    hidden = (layer for pair in pairwise(sizes[:-1]) for layer in (nn.Linear(*pair), nn.ELU()))
+    return nn.Sequential(*hidden, _Output(*sizes[-2:]))
 
 
 class Estimates(NamedTuple):

@@ -32,7 +32,8 @@ class Curriculum:
             return open_ground(rng)
         frontier = self.frontier[KINDS.index(kind)]
         if rng.random() < _REVIEW_SHARE:
-            difficulties = rng.uniform(0, frontier, 2)
+            # A narrow gap is easy to step over but hard to see, so the smallest obstacles come up most often.
+            difficulties = EASIEST / 2 + frontier * rng.random(2) ** 2
         else:
             difficulties, self._tested[robot] = frontier + rng.uniform(*_FRONTIER_SPREAD, 2), KINDS.index(kind)
         kinds = rng.choice(["stairs", "descent"], 2, p=[0.6, 0.4]).tolist() if kind == "stairs" else [kind] * 2

@@ -16,7 +16,7 @@ from policies.training.rollout import Rollout
 
 Losses = dict[str, Tensor]
 MINIBATCHES = 8
-_WEIGHTS = {
+WEIGHTS = {
     "velocity": 10,
     "foot_clearance": 50,
     "height_map": 30,
@@ -75,6 +75,7 @@ class Learner:
         self.estimator = Descent(network.estimator.parameters(), 1e-3)
         self.descents = {"actor": self.actor, "critic": self.critic, "estimator": self.estimator}
         self.epochs = 4 if device.type == "cuda" else 2
+        self._bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         self._robots = torch.zeros(max(recipe.robots // MINIBATCHES, 1), dtype=torch.long, device=device)
         self._entropy, self._kl_target = torch.zeros(2, device=device)
         self._mirrors = [_mirror(places, device) for places in (OBSERVATION_MIRROR, TRUTH_MIRROR, JOINT_MIRROR)]
@@ -105,7 +106,8 @@ class Learner:
             for robots in order[: len(order) // size * size].split(size):
                 self._robots.copy_(robots)
                 for lesson in self._lessons[phase]:
-                    lesson()
+                    with torch.autocast("cpu", enabled=self._bfloat16):
+                        lesson()
         shown = self._latest | {"action_std": self.network.log_std.detach().exp().mean(), "rate": self.actor.rate}
         return dict(zip(shown, torch.stack(list(shown.values())).tolist(), strict=True))
 
@@ -178,9 +180,10 @@ class Learner:
         self.actor.rate.mul_(change).clamp_(*_RATE_LIMITS)
         self._latest["kl"] = kl
 
+    @torch.autocast("cpu", enabled=False)
     def _descend(self, losses: Losses, *descents: Descent) -> None:
         self.network.zero_grad()
-        weights = {} if self.paper else _WEIGHTS
+        weights = {} if self.paper else WEIGHTS
         total = torch.stack([weights.get(name, 1) * loss for name, loss in losses.items()]).sum()
         total.backward(inputs=[parameter for descent in descents for parameter in descent.parameters])
         for descent in descents:

@@ -7,14 +7,14 @@ import numpy as np
 from policies.depth import prepare_depth, view_of
 from policies.observation import History, ObservationBuilder
 from policies.pie import layout
-from policies.pie.layout import FRAME_STEPS, PERIOD_S, PROFILE_X, TRUTH
+from policies.pie.layout import FRAME_STEPS, MAX_SPEED, MAX_YAW_RATE, PERIOD_S, PROFILE_X, TRUTH
 from policies.training import rewards
 from policies.training.camera import LENS, photograph
 from policies.training.curriculum import KINDS, MOST_BOXES, Curriculum
 from policies.training.lanes import Lane
 from policies.training.randomization import draw_robots
 from policies.training.recipe import Recipe
-from policies.training.world import MAX_YAW_RATE, World
+from policies.training.world import World
 from twin import frames, scan
 from twin.controller import Sensors, sense
 from twin.parameters import nominal
@@ -135,7 +135,7 @@ class Task:
         uniform, on_lane, count = self.rng.uniform, self.on_lane[ids], len(ids)
         stops = uniform(size=count) < np.where(on_lane, 0.08, 0.2)
         slow = uniform(size=count) < np.where(on_lane, 0.1, 1)
-        speed = uniform(np.where(slow, 0.3 * on_lane, 0.8), 1.5)
+        speed = uniform(np.where(slow, 0.3 * on_lane, 0.8), MAX_SPEED)
         self.speed[ids] = speed * ~stops * (speed > 0.2)
         self.turn[ids] = uniform(-MAX_YAW_RATE, MAX_YAW_RATE, count) * ~stops * (uniform(size=count) < 0.7)
         self.next_command_at[ids] = self.time[ids] + np.where(stops & on_lane, 0.4, 1) * uniform(2, 5, count)

@@ -2,6 +2,7 @@
 
 import numpy as np
 
+from policies.pie.layout import MAX_YAW_RATE
 from policies.training.camera import LENS, Shots
 from policies.training.lanes import Lane
 from policies.training.physics import LaneSimulator
@@ -13,7 +14,6 @@ from twin.parameters import Parameters
 from twin.robot import Robot
 from twin.state import Reading, State, fallen, standing
 
-MAX_YAW_RATE = 1.2
 PROGRESS_M = 0.1
 _FRAME_JITTER_S = 1 / 60
 """A 30 Hz camera's newest frame is this much older or younger than on average."""
