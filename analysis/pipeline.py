@@ -53,8 +53,11 @@ def analyze(
         summary = _outline(study, paths[0], session.name if session.parent == folder else str(session))
         summary.fingerprint = setup.fingerprint(paths)
         summary.findings += [Finding(code="import_note", severity="info", message=text) for text in left_out]
-        with ThreadPoolExecutor(os.cpu_count()) as pool:
+        pool = ThreadPoolExecutor(os.cpu_count())
+        try:
             _Review(study, summary, folder, pool, progress).run()
+        finally:
+            pool.shutdown(cancel_futures=True)
         (folder / "summary.json").write_text(summary.model_dump_json(indent=1), encoding="utf-8")
     progress("Done", 1)
     return load_results(out)
