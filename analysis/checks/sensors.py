@@ -176,8 +176,10 @@ def _jumps(joints: Channel, joint: int) -> Iterator[tuple[int, float]]:
     for row in suspects[(suspects > 5) & (suspects < len(slip) - 5)][:1000]:
         lasting = abs(slip[row - 5 : row + 6].sum() / slip[row] - 1) < 0.4
         too_fast = abs(slip[row]) > 1.5 * dt[row] * abs(np.r_[speed[row], reported[row - 2 : row + 1]]).max()
-        # Samples that were lost unnoticed move every joint at once, and a drive that was silent catches up.
-        alone = np.sort(abs(joints["position"][row + 1] - joints["position"][row]))[-4] < abs(slip[row]) / 2
+        # A crash, or samples that were lost unnoticed, jolt several joints at once.
+        before, during = np.diff(joints["position"][row - 1 : row + 2], axis=0)
+        alone = max(np.sort(abs(during))[-4], np.sort(abs(during - before))[-2]) < abs(slip[row]) / 2
+        # A drive that was silent catches up.
         catching_up = not step[row - 2 : row].any() and abs(reported[row]) > 0.5
         if lasting and too_fast and alone and not catching_up:
             yield row, slip[row]

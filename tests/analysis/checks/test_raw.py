@@ -121,3 +121,8 @@ def test_a_zero_that_jumps_where_the_drive_differentiates_its_encoder(simulated)
     spike = np.convolve(np.diff(jump[:, 5], prepend=0) / 0.001, np.full(8, 1 / 8))[: len(joints), None]
     session = altered(session, "joints", "velocity", lambda rates: rates + spike * (np.arange(12) == 5))
     assert "FR_Knee_joint jumps by +0.100" in faults(session)["joint_zero_jump"].message
+
+
+def test_a_crash_that_jolts_a_whole_leg_is_no_jump_of_the_zero(simulated):
+    jolt = (np.arange(len(simulated.channels["joints"])) >= 2000)[:, None] * np.r_[0, 0.13, -0.12, np.zeros(9)]
+    assert "joint_zero_jump" not in faults(altered(simulated, "joints", "position", lambda angles: angles + jolt))
