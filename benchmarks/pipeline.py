@@ -21,12 +21,12 @@ from recorder.writer import write_session
 from twin.robot import load_robot
 
 LENGTHS_S = (15, 120, 2400)
-OBSTACLES = (("step", 0.2), ("gap", 0.25), ("stairs", 0.08))
+OBSTACLES = (("step", 0.2), ("stairs", 0.08))
 _PYTHON_UP_TO_S = 120
 
 
 def endless_session(folder: Path, seconds: int) -> Path:
-    """A step, a gap and stairs, over and over, at 1 m/s."""
+    """A step and stairs, up and down, over and over, at 1 m/s."""
     path = folder / f"{seconds}s.mcap"
     if not path.exists():
         robot, ground = load_robot("lite3"), course(list(islice(cycle(OBSTACLES), seconds // 2)))
