@@ -6,15 +6,18 @@ from functools import cached_property
 import numpy as np
 
 from analysis.comparison import Beliefs
+from analysis.results import Moment, ObstacleResult
 from policies.logged import LoggedRun
 from policies.runtime import Policy
 from twin import frames, scan
 from twin.motion.trajectory import Motion
 from twin.robot import Robot
+from twin.state import fallen
 from twin.terrain.clearance import measure_clearance
 from twin.terrain.maps import Terrain
 
 _ROWS_AT_ONCE = 2000
+_ONE_FALL_S = 1.0
 
 
 @dataclass(frozen=True)
@@ -42,6 +45,17 @@ class Measured:
             ground, std[rows] = self.terrain.height(points, time[rows])
             height[rows] = ground - state.position[:, 2:]
         return height, std
+
+    def falls(self, obstacles: list[ObstacleResult]) -> list[Moment]:
+        """At obstacles, and wherever else the robot turned over."""
+        falls = [
+            Moment(time=o.end, kind="fall", text=f"Fell at the {o.kind}") for o in obstacles if o.outcome == "fell"
+        ]
+        over = self.motion.time[fallen(self.motion.state, -np.inf)]
+        for time in over[np.diff(over, prepend=self.motion.time[0]) > _ONE_FALL_S]:
+            if all(abs(time - fall.time) > _ONE_FALL_S for fall in falls):
+                falls.append(Moment(time=time, kind="fall", text="Fell"))
+        return falls
 
     def beliefs(self, policy: Policy, run: LoggedRun) -> Beliefs:
         time = run.state_time

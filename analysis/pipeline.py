@@ -136,8 +136,7 @@ class _Review:
         scene = measured.terrain.scene()
         np.savez(self.folder / "scene.npz", centre=scene.centre, half=scene.half, quat_xyzw=scene.quat_xyzw)
         self.summary.obstacles = study.obstacles
-        fell = [obstacle for obstacle in study.obstacles if obstacle.outcome == "fell"]
-        self.summary.moments += [Moment(time=o.end, kind="fall", text=f"Fell at the {o.kind}") for o in fell]
+        self.summary.moments += measured.falls(study.obstacles)
         if not study.session.depth:
             lack = Skipped(analysis="terrain beyond the footholds, and the camera", reason="the session has no depth")
             self.summary.skipped.append(lack)
