@@ -9,7 +9,6 @@ from pathlib import Path
 
 import numpy as np
 import onnxruntime
-import psutil
 
 from policies.runtime import BUNDLED
 from policies.training.launch import Request, load_weights, plan
@@ -19,9 +18,12 @@ from policies.training.trainer import Trainer
 ITERATIONS = 2
 
 
-def cpu_seconds():
-    me = psutil.Process()
-    return sum(sum(process.cpu_times()[:2]) for process in (me, *me.children()))
+def worker_seconds(task):
+    return time.process_time()
+
+
+def cpu_seconds(trainer):
+    return time.process_time() + sum(trainer.workers.call(worker_seconds))
 
 
 def throughput(workers):
@@ -32,11 +34,11 @@ def throughput(workers):
             print(f"{trainer.rollout.device.type}, {workers} workers, {recipe.robots} robots")
             for trainer.step in (0, recipe.warm_until, recipe.handover_until):
                 phase = trainer.iterate().phase
-                wall, cpu = time.perf_counter(), cpu_seconds()
+                wall, cpu = time.perf_counter(), cpu_seconds(trainer)
                 for _ in range(ITERATIONS):
                     trainer.iterate()
                 steps = ITERATIONS * ROLLOUT_STEPS * recipe.robots
-                rates = steps / (time.perf_counter() - wall), steps / (cpu_seconds() - cpu)
+                rates = steps / (time.perf_counter() - wall), steps / (cpu_seconds(trainer) - cpu)
                 print(f"{phase:22}{rates[0]:9,.0f} steps/s {rates[1]:9,.0f} steps per CPU-second", flush=True)
 
 

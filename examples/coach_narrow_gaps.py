@@ -3,7 +3,8 @@
     python examples/coach_narrow_gaps.py POLICY_OR_RUN OUT_RUN [ROUNDS]
 
 Where such a gap is near, the estimator learns to give the action that the actor takes on true inputs. Everywhere else
-it learns to keep the action that it gave before. The actor does not change.
+it learns to keep the action that it gave before. The actor does not change. The result is halfway between the old
+weights and the new, which sees the gaps as well and does less harm on low stairs.
 """
 
 import copy
@@ -76,8 +77,10 @@ def main(source, folder, rounds=120):
                 sum(WEIGHTS.get(name, 1) * loss for name, loss in losses.items()).backward(inputs=descent.parameters)
                 descent.step()
             trainer.step += ROLLOUT_STEPS * ROBOTS
-            trainer.save()
             print(number, *(f"{name} {loss:.4f}" for name, loss in losses.items()), flush=True)
+        old = before.state_dict()
+        network.load_state_dict({name: old[name].lerp(new, 0.5) for name, new in network.state_dict().items()})
+        trainer.save()
 
 
 if __name__ == "__main__":

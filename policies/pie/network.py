@@ -25,7 +25,7 @@ class _Output(nn.Linear):
 
 def mlp(*sizes: int) -> nn.Sequential:
     hidden = (layer for pair in pairwise(sizes[:-1]) for layer in (nn.Linear(*pair), nn.ELU()))
-    return nn.Sequential(*hidden, _Output(*sizes[-2:]))
+    return nn.Sequential(*hidden, _Output(sizes[-2], sizes[-1]))
 
 
 class Estimates(NamedTuple):

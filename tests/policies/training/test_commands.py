@@ -16,8 +16,8 @@ from tensorboard.backend.event_processing.event_accumulator import EventAccumula
 from policies.pie.checkpoint import load_checkpoint, network_of
 from policies.pie.export import export_policy
 from policies.runtime import BUNDLED, load_policy
-from policies.training.evaluation import conditions_for, evaluate
-from policies.training.heat import Heat, Trial
+from policies.training.evaluation import camera_errors, conditions_for, evaluate
+from policies.training.heat import Heat, Trial, robot_for
 from policies.training.launch import Request, load_weights, open_run
 from recorder.errors import InputError
 from twin.ranges import parse_ranges
@@ -157,6 +157,16 @@ def test_the_bundled_policy_does_parkour_by_sight(pietwin):
     frozen = conditions_for(load_policy("lite3_pie"), None, 0, True)
     assert evaluate("lite3_pie", frozen, 4, ["gap"])["levels"]["gap"] < 3
     assert sum(file.stat().st_size for file in (BUNDLED / "lite3_pie").iterdir()) < 15e6
+
+
+def test_each_camera_error_is_beyond_the_trained_ranges():
+    policy = load_policy("lite3_pie")
+    usual = conditions_for(policy, None, 0, False)
+    errors = camera_errors(usual, policy.nominal(robot_for(policy)))
+    assert errors.pop("none") is usual and errors.pop("frozen").frozen_depth and len(errors) == 6
+    for conditions in errors.values():
+        pairs = ((conditions.ranges[name], trained) for name, trained in policy.trained_ranges.items())
+        assert sum(((now < was[:, :1]) | (now > was[:, 1:])).any() for now, was in pairs) == 1
 
 
 def test_a_blind_policy_is_scored_and_filmed(pietwin, tmp_path):
