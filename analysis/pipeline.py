@@ -19,7 +19,7 @@ from analysis.folders import replacing
 from analysis.options import Options, Progress, quietly
 from analysis.perception import Rerun, perception_gap
 from analysis.results import Interval, Moment, Results, Skipped, Span, Summary, load_results, plain_parameters
-from analysis.study import Setup, Study
+from analysis.study import Setup, Study, one_blas_thread
 from analysis.tuning.proposal import gap_findings, propose
 from analysis.tuning.trial import try_ranges
 from analysis.twins import Trace
@@ -44,7 +44,7 @@ def analyze(
     Results hold the session that they import. One that is given is referred to, or with `keep_session` copied.
     """
     setup, paths, out = Setup.load(options or Options()), [Path(path) for path in inputs], Path(out)
-    with replacing(out) as folder:
+    with replacing(out) as folder, one_blas_thread():
         progress("Importing", 0)
         session, left_out = setup.session_file(paths, folder)
         if session.parent != folder and (keep_session or session == out.resolve() / "session.mcap"):

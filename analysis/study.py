@@ -10,6 +10,7 @@ from pathlib import Path
 from tempfile import TemporaryDirectory
 
 import numpy as np
+from threadpoolctl import threadpool_limits
 
 from analysis.checks import policy_checks, raw_checks
 from analysis.ensembles import Robots
@@ -180,9 +181,14 @@ class Study:
         )
 
 
+def one_blas_thread() -> threadpool_limits:
+    """Our systems are too small to gain from more, and on a busy machine BLAS threads spin for many times as long."""
+    return threadpool_limits(1, "blas")
+
+
 @contextmanager
 def opened(inputs: list[Path], options: Options) -> Iterator[Study]:
     """A study of a session, or of files that are imported for as long as it lasts."""
     setup = Setup.load(options)
-    with TemporaryDirectory() as scratch:
+    with TemporaryDirectory() as scratch, one_blas_thread():
         yield Study(read_session(setup.session_file(inputs, Path(scratch))[0]), setup)
