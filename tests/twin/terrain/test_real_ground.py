@@ -31,7 +31,7 @@ def plane_through(xy, height):
     return plane, height - terms @ plane
 
 
-def test_frames_with_poor_poses_fuse_to_a_flat_floor(shared, record_property):
+def test_frames_with_poor_poses_fuse_to_a_flat_floor(shared):
     folder = shared / "data/realsense_floor_sequence"
     images = [np.array(Image.open(path)) for path in sorted(folder.glob("depth/*.png"))]
     entries = np.array((folder / "trajectory.log").read_text().split(), float).reshape(7, 20)
@@ -51,12 +51,11 @@ def test_frames_with_poor_poses_fuse_to_a_flat_floor(shared, record_property):
     points = survey(Session(robot.description, {}, depth), robot, motion).terrain.points()
     carpet = points[(points[:, 0] < 1.2) & (np.abs(points[:, 1]) < 0.7)]  # short of the nearest box
     plane, off = plane_through(carpet[:, :2], carpet[:, 2])
-    record_property("figures", (len(carpet), carpet[:, 2].mean(), np.degrees(np.hypot(*plane[1:])), off.std()))
     assert len(carpet) > 1000 and -0.86 < carpet[:, 2].mean() < -0.75
     assert off.std() < 0.003 and np.degrees(np.hypot(*plane[1:])) < 3
 
 
-def test_the_outliers_of_a_glossy_floor_are_no_obstacles(shared, record_property):
+def test_the_outliers_of_a_glossy_floor_are_no_obstacles(shared):
     image = np.array(Image.open(shared / "data/realsense_d415_ground/sample1_depth_u16.png")) * np.float32(0.001)
     # The image comes without intrinsics or pose: these are a D415's usual ones, and the pose of its nearest floor.
     surfels = reduce_frames([image], Intrinsics(1280, 720, 930, 930, 639.5, 359.5))
@@ -69,14 +68,11 @@ def test_the_outliers_of_a_glossy_floor_are_no_obstacles(shared, record_property
     ground = Ground.seen(grid, count_votes(grid, surfels, np.array([eye]), axes[None], np.full(grid.shape, np.inf)))
     lane = np.insert(np.mgrid[0:3:0.02, -0.5:0.5:0.02].reshape(2, -1).T, 2, 3, 1)
     solid = fit_boxes(ground, path).ground_below(lane)
-    record_property(
-        "figures", (np.isfinite(ground.height).sum(), np.nanmax(np.abs(ground.height)), np.abs(solid).max())
-    )
     assert np.isfinite(ground.height).sum() > 1500 and np.nanmax(np.abs(ground.height)) < 0.025
     assert np.abs(solid).max() < 0.005
 
 
-def test_a_mapped_staircase_has_its_risers_and_carries_the_twin(shared, record_property):
+def test_a_mapped_staircase_has_its_risers_and_carries_the_twin(shared):
     points = np.load(shared / "data/anymal_stair_heightmap/06_points.npz")["xyz"]
     grid = Grid(points[:, :2].min(0) - 1, 0.0, (300, 240))
     ground, cells = Ground.unseen(grid, np.full(grid.shape, np.inf)), grid.cells(points)[0]
@@ -86,7 +82,6 @@ def test_a_mapped_staircase_has_its_risers_and_carries_the_twin(shared, record_p
     height = scene.ground_below(line)
     (stairs,) = find_features(height, np.ones(len(line), bool))
     treads = height[np.searchsorted(line[:, 0], [2.3, 2.67, 2.96, 3.24, 3.55])]
-    record_property("figures", (len(scene), stairs.size_m, treads))
     assert stairs.kind == "stairs" and 0.165 <= stairs.size_m <= 0.175
     assert treads == pytest.approx([0.604, 0.769, 0.939, 1.104, 1.274], abs=0.01)
 
