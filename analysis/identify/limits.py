@@ -19,7 +19,7 @@ _WIDEST = {
     "no_load_speed_rads": np.inf,
     "stall_torque_factor": np.inf,
     "motor_strength": 0.4,
-    "armature_kgm2": 0.03,
+    "armature_kgm2": 0.02,
     "joint_friction_nm": 0.6,
     "joint_damping_nms": 0.8,
     "payload_kg": 5.0,
