@@ -15,7 +15,7 @@ from recorder.writer import write_session
 from twin.robot import load_robot
 
 POLICY = "lite3_pie"
-OBSTACLES = (("step", 0.3), ("gap", 0.4), ("stairs", 0.12))
+OBSTACLES = (("step", 0.3), ("gap", 0.4), ("stairs", 0.18))
 PLANTED: dict[str, float | list[float]] = {
     "action_delay_s": 0.031,
     "payload_kg": 3.8,

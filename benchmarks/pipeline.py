@@ -60,7 +60,8 @@ def measure(folder: Path, seconds: int) -> dict[str, float]:
             [session], results, Options(policy=POLICY), lambda stage, _: stages.append((stage, time.perf_counter()))
         )
         row["Python: analyze"] = stages[-1][1] - stages[0][1]
-        row |= {f"  {stage.lower()}": end - start for (stage, start), (_, end) in pairwise(stages)}
+        for (stage, start), (_, end) in pairwise(stages):
+            row[f"  {stage.lower()}"] = row.get(f"  {stage.lower()}", 0) + end - start
     return row
 
 
