@@ -125,13 +125,19 @@ def compare(
     for signal, (estimate, reference) in pairs.items():
         error = _as_scored(signal, estimate - reference)
         for by, group, mask in _groups(signal, beliefs, obstacles, cells):
-            chosen = error[np.broadcast_to(mask, error.shape)]
-            known = chosen[np.isfinite(chosen)]
-            bias = known.mean() if known.size and signal != "velocity" else np.nan
             late = np.nan if signal in ("height_map", "next_observation") else lag(estimate, reference, mask, period_s)
-            if chosen.size:
-                rows.append((signal, where, by, group, bias, rms(known), late, known.size, chosen.size - known.size))
+            if mask.any():
+                rows.append(_row(signal, where, by, group, error[np.broadcast_to(mask, error.shape)], late))
+        if signal == "height_map":
+            names = (f"{x + 0.0:g}, {y + 0.0:g} m" for x, y in cells.round(3))
+            rows += [_row(signal, where, "cell", name, one, np.nan) for name, one in zip(names, error.T, strict=True)]
     return pd.DataFrame(rows, columns=COLUMNS)
+
+
+def _row(signal: str, where: str, by: str, group: str, errors: np.ndarray, lag_s: float) -> tuple:
+    known = errors[np.isfinite(errors)]
+    bias = known.mean() if known.size and signal != "velocity" else np.nan
+    return signal, where, by, group, bias, rms(known), lag_s, known.size, errors.size - known.size
 
 
 def worst_moments(beliefs: Beliefs) -> list[Moment]:

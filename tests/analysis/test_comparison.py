@@ -43,7 +43,7 @@ def test_errors_are_split_by_obstacle_and_phase_and_unknown_samples_are_counted(
     assert row(table, "vz", "flight")[["bias", "samples"]].tolist() == pytest.approx([0.4, 50])
 
 
-def test_height_map_error_is_split_by_distance_and_its_worst_moment_is_named():
+def test_height_map_error_is_split_by_distance_and_cell_and_its_worst_moment_is_named():
     reference = np.zeros((500, len(DEFAULT_GRID)))
     estimate = reference + 0.1 * (DEFAULT_GRID[:, 0] > 0.99)
     estimate[321] *= 3
@@ -53,4 +53,6 @@ def test_height_map_error_is_split_by_distance_and_its_worst_moment_is_named():
 
     assert row(table, "height_map", "1 to 1.5 m")["bias"] == pytest.approx(0.1, abs=1e-3)
     assert row(table, "height_map", "0.5 to 1 m")["rmse"] == 0
+    assert row(table, "height_map", "1.2, -0.1 m")["bias"] == pytest.approx(0.1, abs=1e-3)
+    assert row(table, "height_map", "0, 0 m")["rmse"] == 0
     assert worst_moments(beliefs)[0].time == TIME[321]
