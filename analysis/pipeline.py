@@ -175,17 +175,19 @@ class _Review:
     def _compare(self) -> None:
         study, policy = self.study, self.study.policy
         field = {attempt: study.measured.beliefs(policy, run) for attempt, run in study.runs.items()}
-        beliefs = {"field": Beliefs.join(list(field.values()))}
-        if not beliefs["field"].estimated:
+        if not any(one.estimated for one in field.values()):
             raise MissingChannel(f"{policy.name} gives no estimates")
+        places, parts = {"field": list(field.values())}, []
         for where, name in (("twin", "twin_as_trained"), ("twin_as_fitted", "twin_as_fitted")):
             if name in self.traces:
-                beliefs[where] = Beliefs.join([trace.beliefs for trace in self.traces[name]])
-        parts = [compare(one, where, study.obstacles, policy.grid, policy.period_s) for where, one in beliefs.items()]
+                places[where] = [trace.beliefs for trace in self.traces[name]]
+        for where, pieces in places.items():
+            beliefs = Beliefs.join(pieces)
+            parts.append(compare(beliefs, where, study.obstacles, policy.grid, policy.period_s))
+            self.summary.metrics |= {f"{name}_rmse_{where}{UNITS[name]}": e for name, e in beliefs.rmse().items()}
+            if where == "field":
+                self.summary.moments += worst_moments(beliefs)
         self._write("comparison", pd.concat(parts, ignore_index=True))
-        self.summary.moments += worst_moments(beliefs["field"])
-        for where, one in beliefs.items():
-            self.summary.metrics |= {f"{name}_rmse_{where}{UNITS[name]}": e for name, e in one.rmse().items()}
         longest = max(field, key=lambda attempt: len(field[attempt].time))
         rerun = Rerun.hardest(study.measured, policy, study.runs[longest], field[longest], study.seed)
         perception = perception_gap(rerun, study.robots)

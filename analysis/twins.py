@@ -124,7 +124,8 @@ class Twins:
         return float(np.fmin(feet.min(), beyond))
 
     def trace(self, attempt: int, rollout: Rollout, scene: Scene, member: int) -> Trace:
-        rows = member, slice(rollout.steps[member])
+        # Indexing by an array copies, so a trace does not keep the whole batch alive.
+        rows = member, np.arange(rollout.steps[member])
         time, reading = rollout.time[rows[1]], rollout.reading[rows]
         feet, cells = (
             reading.feet(self.robot),
@@ -144,7 +145,7 @@ class Twins:
             np.linalg.norm(reading.foot_force, axis=-1) > _LOADED_N,
             velocity=reading.velocity,
             clearance=clearance,
-            height_map=ground - reading.position[:, 2:],
+            height_map=(ground - reading.position[:, 2:]).astype(np.float32),
         )
         return Trace(attempt, time, reading, clearance, beliefs, Outcome(rollout.outcome[member]))
 
