@@ -45,7 +45,7 @@ def animation(results: Results) -> None:
     frames = []
     with (
         TemporaryDirectory() as scratch,
-        rr.Viewer.spawn(headless=True, extra_args=["--window-size", _WINDOW]) as viewer,
+        rr.Viewer.spawn(headless=True, hide_welcome_screen=True, extra_args=["--window-size", _WINDOW]) as viewer,
     ):
         save_recording(results, Path(scratch, "scene.rrd"))
         viewer.open(f"{scratch}/scene.rrd")
