@@ -199,7 +199,9 @@ class _Review:
         study, policy = self.study, self.study.setup.policy
         if study.hanging:
             raise MissingChannel("the robot hangs")
-        runs = study.runs if (self.folder / "estimated.parquet").exists() else {}
+        runs = {}
+        with suppress(MissingChannel):
+            runs = study.runs
         cells, fitted = policy.grid if policy else scan.DEFAULT_GRID, self.traces.get("twin_as_fitted", [])
         np.savez(
             self.folder / "height_maps.npz",
