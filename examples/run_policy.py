@@ -5,8 +5,11 @@ Copy `Pie` into your controller and call `step` at 50 Hz. Run as a script, it wa
     python examples/run_policy.py policies/bundled/lite3_pie
 """
 
+import os
 import sys
 from pathlib import Path
+
+os.environ.setdefault("ORT_DISABLE_TELEMETRY", "1")  # ONNX Runtime reads this when it is imported.
 
 import numpy as np
 import onnxruntime

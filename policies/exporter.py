@@ -66,8 +66,13 @@ if TYPE_CHECKING:
 
 def load_weights(model: torch.nn.Module, path: str, key: str | None = None) -> torch.nn.Module:
     """Load a state dict, or the one under `key` in a checkpoint, without letting the file run code."""
-    if not zipfile.is_zipfile(path):
-        raise ValueError(f"{path} is not a checkpoint of torch 1.6 or later.")
+    # Older versions of torch run the code in a legacy file or in TorchScript, whatever weights_only says.
+    with Path(path).open("rb") as file:
+        if file.read(4) != b"PK\x03\x04":
+            raise ValueError(f"{path} is not a checkpoint of torch 1.6 or later.")
+    with zipfile.ZipFile(path) as archive:
+        if any(name.lower().endswith("constants.pkl") for name in archive.namelist()):
+            raise ValueError(f"{path} is TorchScript, not a state dict.")
     try:
         saved = torch.load(path, map_location="cpu", weights_only=True)
     except pickle.UnpicklingError as error:
@@ -344,6 +349,9 @@ def _estimate(config: Any, name: str, given: dict) -> dict:
 def _training(config: Any) -> tuple[dict, list[str]]:
     """The manifest's account of training, and notes on what it leaves out."""
     commands = [_setting(config, f"commands.ranges.{name}") for name in ("lin_vel_x", "lin_vel_y", "ang_vel_yaw")]
+    if commands[2] is not None and _setting(config, "commands.heading_command"):
+        # The yaw rate then follows the error in heading, and legged_gym clips it to 1 rad/s whatever its range.
+        commands[2] = [min(commands[2][0], -1), max(commands[2][1], 1)]
     armature = _setting(config, "asset.armature")
     trainer = {
         "physics_dt": _setting(config, "sim.dt"),

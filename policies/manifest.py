@@ -181,7 +181,9 @@ class DepthInput(_Section):
             _require(self.crop == Crop() and not self.blur, "crop and blur count pixels of `rendered`, which is absent")
         else:
             crop, (height, width) = self.crop, self.rendered.shape
-            _require(crop.top + crop.bottom < height and crop.left + crop.right < width, "crop leaves no image")
+            left = min(height - crop.top - crop.bottom, width - crop.left - crop.right)
+            _require(left > 0, "crop leaves no image")
+            _require(not self.blur or self.blur.size <= left, "blur.size is larger than the image")
         return self
 
 
@@ -220,6 +222,11 @@ class Length(Output):
     clip_m: tuple[float, float] | None = None
     """The limits to which the trainer clipped the true value."""
 
+    @model_validator(mode="after")
+    def _check_clip(self) -> Self:
+        _require(not self.clip_m or self.clip_m[0] < self.clip_m[1], "clip_m must be [low, high]")
+        return self
+
 
 class FootClearance(Length):
     legs: list[str] = list(LEGS)
@@ -233,7 +240,12 @@ class FootClearance(Length):
 class Axis(_Section):
     start: float
     stop: float
-    count: Count
+    count: Annotated[int, Field(gt=0, le=256)]
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _require((self.start == self.stop) == (self.count == 1), "start and stop must differ, unless count is 1")
+        return self
 
     @property
     def values(self) -> np.ndarray:
@@ -256,11 +268,16 @@ class Estimates(_Section):
 class Trainer(_Section):
     model: str | None = None
     """The trainer's URDF or MJCF file, to which `trained_ranges` are relative."""
-    physics_dt: Positive | None = None
+    physics_dt: Annotated[float, Field(ge=1e-4)] | None = None
     nominal: dict[str, Numbers] = {}
     """Parameters that the trainer set in its own configuration, such as `armature_kgm2`."""
     commands: Annotated[list[tuple[float, float]], Field(min_length=3, max_length=3)] | None = None
     """The lowest and highest forward speed, sideways speed and yaw rate that training asked for."""
+
+    @model_validator(mode="after")
+    def _check(self) -> Self:
+        _require(all(low <= high for low, high in self.commands or []), "each of commands must be [low, high]")
+        return self
 
 
 class Manifest(_Section):

@@ -15,6 +15,7 @@ Tensors = dict[str, np.ndarray]
 """Each is [count, values], whatever shape the network gives it."""
 Shapes = dict[str, list[int]]
 _PROBE_COUNT = 7
+_MOST_VALUES = 1 << 22
 
 
 class Network(Protocol):
@@ -48,6 +49,13 @@ def dimensions(value: onnx.ValueInfoProto) -> list[int]:
     return [max(dim.dim_value, 0) for dim in value.type.tensor_type.shape.dim]
 
 
+def input_sizes(path: Path, shapes: Shapes) -> dict[str, int]:
+    sizes = {name: prod(shape) for name, shape in shapes.items()}
+    if not 0 < sum(sizes.values()) <= _MOST_VALUES:
+        raise InputError(f"{path} would take {sum(sizes.values())} values a step. A policy takes 1 to {_MOST_VALUES}.")
+    return sizes
+
+
 class OnnxNetwork:
     """`wanted` may name inner tensors. A graph fixed at batch 1 is batched if a trial shows that this is exact."""
 
@@ -61,8 +69,8 @@ class OnnxNetwork:
         inputs = graph_inputs(model)
         self.shapes = {value.name: self._shape(value, shapes) for value in inputs}
         self._axes = {value.name: batch_axis(dimensions(value)) for value in inputs}
-        self._types = {v.name: onnx.helper.tensor_dtype_to_np_dtype(v.type.tensor_type.elem_type) for v in inputs}
-        self.inputs = {name: prod(shape) for name, shape in self.shapes.items()}
+        self._types = {value.name: _number_type(path, value) for value in inputs}
+        self.inputs = input_sizes(path, self.shapes)
 
         del model.graph.output[:], model.graph.value_info[:]
         model.graph.output.extend(onnx.ValueInfoProto(name=name) for name in self._names)
@@ -98,7 +106,8 @@ class OnnxNetwork:
         elif self._output_axes is None:
             results = list(map(np.stack, zip(*(self._run_one(tensors, row) for row in range(count)), strict=True)))
         else:
-            results = [np.moveaxis(*pair, 0) for pair in zip(self._run_all(tensors), self._output_axes, strict=True)]
+            pairs = zip(self._run_all(tensors), self._output_axes, strict=True)
+            results = [np.moveaxis(values, axis, 0) if axis else values for values, axis in pairs]
         return {name: value.reshape(count, -1) for name, value in zip(self._names, results, strict=True)}
 
     def _shape(self, value: onnx.ValueInfoProto, shapes: Shapes) -> list[int]:
@@ -117,8 +126,8 @@ class OnnxNetwork:
         feed = {}
         for name, shape in self.shapes.items():
             axis = self._axes[name] or 0
-            values = np.moveaxis(tensors[name].reshape(-1, *shape[:axis], *shape[axis + 1 :]), 0, axis)
-            feed[name] = np.ascontiguousarray(values, self._types[name])
+            values = tensors[name].reshape(-1, *shape[:axis], *shape[axis + 1 :])
+            feed[name] = np.ascontiguousarray(np.moveaxis(values, 0, axis) if axis else values, self._types[name])
         return self._session.run(self._names, feed)
 
     def _find_output_axes(self, probe: Tensors, singles: list[list[np.ndarray]]) -> list[int] | None:
@@ -131,6 +140,13 @@ class OnnxNetwork:
         except Exception:  # whatever goes wrong, one robot at a time still works
             return None
         return axes
+
+
+def _number_type(path: Path, value: onnx.ValueInfoProto) -> np.dtype:
+    try:
+        return onnx.helper.tensor_dtype_to_np_dtype(value.type.tensor_type.elem_type)
+    except KeyError as error:
+        raise InputError(f"The input {value.name!r} of {path} is not a tensor.") from error
 
 
 def batch_axis(sizes: list[int]) -> int | None:

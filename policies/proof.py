@@ -52,9 +52,9 @@ def prove(wiring: Wiring, trace: Trace) -> Iterator[Passed]:
             "rate_hz", f"the simulator steps the policy at {1 / trace.period_s:g} Hz, not {manifest.rate_hz:g}"
         )
     yield Passed("rate_hz", f"{manifest.rate_hz:g} Hz")
-    named = [manifest.observation.input, manifest.observation.current_input, manifest.depth and manifest.depth.input]
-    if absent := [name for name in named if name and name not in trace.inputs]:
-        raise InputError(f"The trace is of another network: it has no input {absent[0]!r}.")
+    for name, size in (entry for network in wiring.networks for entry in network.inputs.items()):
+        if name not in trace.inputs or trace.inputs[name].shape[1] != size:
+            raise InputError(f"The trace is of another network: it has no input {name!r} of {size} values.")
     if manifest.action.output != "action":
         raise Differs("action.output", f"the simulator was driven by 'action', not {manifest.action.output!r}")
     builder = ObservationBuilder(manifest, trace.joints)
@@ -201,9 +201,11 @@ def _prove_network(wiring: Wiring, trace: Trace, inputs: Tensors, new_frame: np.
         outputs, carried = wiring.run({n: v[step, None] for n, v in inputs.items()}, carried, new or not step)
         steps.append(outputs)
     ours = {name: np.concatenate([outputs[name] for outputs in steps]) for name in steps[0]}
-    errors = {
-        name: _error(values, trace.outputs[name]).max(1) for name, values in ours.items() if name in trace.outputs
-    }
+    errors = {}
+    for name in (name for name in ours if name in trace.outputs):
+        if ours[name].shape != trace.outputs[name].shape or not np.isfinite(ours[name]).all():
+            raise Differs("network", f"on the same inputs, {name!r} holds NaN, or is of another size than the trace's")
+        errors[name] = _error(ours[name], trace.outputs[name]).max(1)
     name = min(errors, key=lambda name: np.append(errors[name] > _SAME_OUTPUT, True).argmax())
     if (errors[name] > _SAME_OUTPUT).any():
         step = int((errors[name] > _SAME_OUTPUT).argmax())

@@ -42,8 +42,17 @@ class Policy:
 
     @property
     def sha256(self) -> str:
-        """Of the network's file."""
+        """Of the network's file, as the recorder notes it."""
         return hashlib.sha256(self.wiring.actor.path.read_bytes()).hexdigest()
+
+    @property
+    def fingerprint(self) -> str:
+        """Changes with the manifest and with any weight, also of a second network or in a file beside the graph."""
+        digest = hashlib.sha256(self.manifest.model_dump_json().encode())
+        for network in self.wiring.networks:
+            onnx_file = isinstance(network, OnnxNetwork)
+            digest.update(read_onnx(network.path).SerializeToString() if onnx_file else network.path.read_bytes())
+        return digest.hexdigest()
 
     def robot_as_trained(self, robot: Robot) -> Robot:
         """`robot` with the trainer's own model, if the manifest names one. The trained ranges are relative to it."""

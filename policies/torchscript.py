@@ -1,20 +1,19 @@
 """A TorchScript file as a `Network`. Loading one runs its author's code."""
 
 from collections.abc import Collection
-from math import prod
 from pathlib import Path
 from threading import Lock
 from typing import Any
 
 import numpy as np
 
-from policies.network import Shapes, Tensors, batch_axis
+from policies.network import Shapes, Tensors, batch_axis, input_sizes
 from recorder.errors import InputError
 
 try:
     import torch
 except ImportError as error:
-    raise InputError("TorchScript needs PyTorch: pip install 'pie-twin[train]'") from error
+    raise InputError("TorchScript needs PyTorch: in PIE Twin's folder, run pip install '.[train]'.") from error
 
 
 class ScriptNetwork:
@@ -42,14 +41,14 @@ class ScriptNetwork:
         self._buffers = dict(self._module.named_buffers())
         before = {name: value.clone() for name, value in self._buffers.items()}
         rng = np.random.default_rng(0)
-        probe = {name: rng.uniform(-0.5, 0.5, (3, prod(shape))) for name, shape in self._shapes.items()}
+        probe = {name: rng.uniform(-0.5, 0.5, (3, size)) for name, size in input_sizes(path, self._shapes).items()}
         try:
             singles = [self._call({name: values[row, None] for name, values in probe.items()}) for row in range(3)]
-        except RuntimeError as error:
+        except (RuntimeError, torch.jit.Error) as error:
             raise InputError(f"Cannot run {path} on inputs of {self._shapes}: {str(error).splitlines()[-1]}") from error
         state = {name: value for name, value in self._module.named_buffers() if not torch.equal(value, before[name])}
         self._shapes |= {name: list(value.shape) for name, value in state.items()}
-        self.inputs = {name: prod(shape) for name, shape in self._shapes.items()}
+        self.inputs = input_sizes(path, self._shapes)
         self.offered = [name for name in singles[0] if name in state or name not in before]
         self.outputs = {name: singles[0][name].size for name in wanted if name in self.offered}
         self._batched = not state and self._batches(probe, singles)

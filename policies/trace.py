@@ -11,6 +11,8 @@ from recorder.errors import InputError
 from twin.controller import Sensors
 
 FORMAT_VERSION = 1
+_MOST_BYTES, _FEWEST_STEPS = 1 << 30, 20
+_SENSORS = {"angular_velocity": 3, "gravity": 3, "joint_position": 12, "joint_velocity": 12}
 
 
 @dataclass(frozen=True)
@@ -37,9 +39,12 @@ class Trace:
 def load_trace(path: Path) -> Trace:
     try:
         with np.load(path) as file:
+            if sum(member.file_size for member in file.zip.infolist()) > _MOST_BYTES:
+                raise InputError(f"{path} unpacks to more than {_MOST_BYTES >> 30} GB, the limit for a trace.")
             stored = dict(file)
         if stored["format_version"] != FORMAT_VERSION:
             raise InputError(f"{path} has format version {stored['format_version']}: it needs a newer PIE Twin.")
+        _check(stored)
         inputs, outputs = (
             {name.removeprefix(kind): values for name, values in stored.items() if name.startswith(kind)}
             for kind in ("input/", "output/")
@@ -48,7 +53,7 @@ def load_trace(path: Path) -> Trace:
             tuple(stored["joints"].tolist()),
             float(stored["period_s"]),
             stored["step"],
-            Sensors(*(stored[name] for name in ("angular_velocity", "gravity", "joint_position", "joint_velocity"))),
+            Sensors(*(stored[name] for name in _SENSORS)),
             stored["command"][:, :3],
             stored["velocity"],
             inputs,
@@ -58,5 +63,20 @@ def load_trace(path: Path) -> Trace:
             bool(stored["along_ray"]),
             stored.get("drive"),
         )
-    except (OSError, EOFError, ValueError, KeyError, TypeError, zipfile.BadZipFile) as error:
+    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
         raise InputError(f"Cannot read {path} as the exporter's trace: {error}") from error
+
+
+def _check(stored: dict[str, np.ndarray]) -> None:
+    """The proof takes NaN for "not known", so one in the trace would agree with anything."""
+    steps = len(stored["step"])
+    if steps < _FEWEST_STEPS or stored["joints"].shape != (12,):
+        raise ValueError(f"it needs 12 joints, and {_FEWEST_STEPS} steps or more")
+    for name, size in (_SENSORS | {"velocity": 3, "output/action": 12}).items():
+        if stored[name].shape != (steps, size):
+            raise ValueError(f"{name} is not {size} values for each step")
+    for name, values in stored.items():
+        if name != "joints" and values.ndim and len(values) != steps:
+            raise ValueError(f"{name} has {len(values)} steps of {steps}")
+        if name not in {"joints", "raw_depth"} and not np.isfinite(values).all():
+            raise ValueError(f"{name} holds NaN or infinity")

@@ -32,6 +32,7 @@ class Wiring:
         self.networks = [self.actor, *filter(None, [self.vision])]
         self._check_inputs()
         self._check_outputs()
+        self._check_numbers()
         depth = manifest.depth
         if depth and not self.vision and isinstance(self.actor, OnnxNetwork):
             self.vision, self.actor = split_at_depth(self.actor, depth.input) or (None, self.actor)
@@ -111,6 +112,12 @@ class Wiring:
                 raise self._misfit(f"{name} needs {needed} values, but the output {output.output!r} gives {size}")
             if np.shape(output.scale) not in {(), (size,)}:
                 raise self._misfit(f"the scale of {name} must be one number or a list of {size}")
+
+    def _check_numbers(self) -> None:
+        for network in self.networks:
+            outputs = network.run({name: np.full((1, size), 0.5) for name, size in network.inputs.items()})
+            if broken := [name for name, values in outputs.items() if not np.isfinite(values).all()]:
+                raise InputError(f"{network.path} gives NaN or infinity as {broken[0]!r}. Did its training diverge?")
 
     def _size(self, output: str, networks: list[Network], field: str) -> int:
         for network in networks:

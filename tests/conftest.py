@@ -7,6 +7,8 @@ from pathlib import Path
 import pytest
 from hypothesis import settings
 
+import policies  # noqa: F401 (it turns off ONNX Runtime's telemetry before a test imports that)
+
 settings.register_profile("quick", derandomize=True, max_examples=25, deadline=None, database=None)
 settings.load_profile("quick")
 
@@ -34,13 +36,14 @@ def pietwin():
 
 
 @pytest.fixture(scope="session")
-def demo_results(tmp_path_factory):
+def demo_results(tmp_path_factory, pietwin):
     """The demo's results, made once for all workers. Tests must not change them."""
-    from analysis.demo import run_demo
     from analysis.results import load_results
 
     root = tmp_path_factory.getbasetemp()
     folder = (root.parent if "PYTEST_XDIST_WORKER" in os.environ else root) / "demo"
     with folder.with_suffix(".lock").open("w") as lock:
         fcntl.flock(lock, fcntl.LOCK_EX)
-        return load_results(folder) if folder.exists() else run_demo(folder)
+        if not folder.exists():
+            pietwin("demo", cwd=folder.parent)
+        return load_results(folder)

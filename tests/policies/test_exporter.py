@@ -3,11 +3,13 @@
 import argparse
 import os
 import pickle
-import re
+import shutil
 import subprocess
 import sys
+import zipfile
 from dataclasses import fields
 from pathlib import Path
+from types import SimpleNamespace
 
 import numpy as np
 import pytest
@@ -17,7 +19,8 @@ import yaml
 from analysis.options import Options
 from analysis.pipeline import analyze
 from analysis.simulated import along_x, ordinary_robot, simulate_session
-from policies.exporter import load_weights
+from policies.draft import draft_manifest
+from policies.exporter import _training, load_weights
 from policies.manifest import parse_manifest
 from policies.proof import Differs, prove
 from policies.runtime import BUNDLED, Policy, load_policy
@@ -163,13 +166,42 @@ def test_a_checkpoint_that_holds_an_object_is_refused(tmp_path):
         load_weights(model, tmp_path / "model.pt", "weights")
 
 
-def test_the_recipes_commands_run(pietwin, exported, tmp_path):
-    page = (Path(__file__).parents[2] / "docs/your-policy.md").read_text()
-    (tmp_path / "my_policy").symlink_to(exported / "two_networks")
-    (tmp_path / "policy.onnx").symlink_to(exported / "one_network/policy.onnx")
-    for line in re.findall(r"```sh\npietwin (.*)\n", page):
-        pietwin(*line.split(), cwd=tmp_path)
-    draft = yaml.safe_load((tmp_path / "draft/policy.yaml").read_text())
+@pytest.mark.filterwarnings("ignore::DeprecationWarning")
+def test_torchscript_and_legacy_checkpoints_are_refused_before_torch_reads_them(tmp_path):
+    model = torch.nn.Linear(1, 1)
+    torch.jit.script(model).save(tmp_path / "script.pt")
+    torch.save(model.state_dict(), tmp_path / "legacy.pt", _use_new_zipfile_serialization=False)
+    with zipfile.ZipFile(tmp_path / "legacy.pt", "a") as appended:
+        appended.writestr("note", "")
+    for name, told in (("script.pt", "is TorchScript"), ("legacy.pt", "not a checkpoint of torch")):
+        with pytest.raises(ValueError, match=told):
+            load_weights(model, tmp_path / name)
+
+
+@pytest.mark.parametrize(
+    ("name", "spoil", "told"),
+    [
+        ("output/action", lambda values: values * np.nan, "holds NaN"),
+        ("gravity", lambda values: values[:, :2], "not 3 values"),
+        ("input/history", lambda values: values[:-1], "steps of"),
+        ("input/history", lambda values: values[:, :-45], "another network"),
+    ],
+)
+def test_a_spoilt_trace_proves_nothing(exported, tmp_path, name, spoil, told):
+    shutil.copytree(exported / "one_network", tmp_path, dirs_exist_ok=True)
+    stored = dict(np.load(tmp_path / "trace.npz"))
+    np.savez(tmp_path / "trace.npz", **stored | {name: spoil(stored[name])})
+    with pytest.raises(InputError, match=told):
+        load_policy(tmp_path)
+
+
+def test_a_heading_command_turns_faster_than_the_configs_range():
+    ranges = SimpleNamespace(lin_vel_x=[0, 1], lin_vel_y=[0, 0], ang_vel_yaw=[0, 0])
+    config = SimpleNamespace(commands=SimpleNamespace(heading_command=True, ranges=ranges))
+    assert _training(config)[0]["trainer"]["commands"] == [[0, 1], [0, 0], [-1, 1]]
+
+
+def test_a_draft_finds_the_exports_inputs_and_estimates(exported):
+    draft = yaml.safe_load(draft_manifest(exported / "one_network/policy.onnx", "policy.onnx", {}))
     assert (draft["observation"]["current_input"], draft["depth"]["frames"]) == ("observation", 2)
     assert draft["estimates"].keys() == {"velocity", "foot_clearance", "height_map"}
-    assert (tmp_path / "pietwin_export.py").exists()

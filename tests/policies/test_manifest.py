@@ -1,6 +1,7 @@
 import re
 from pathlib import Path
 
+import onnx
 import pytest
 import yaml
 from hypothesis import given
@@ -30,6 +31,9 @@ def test_manifests_of_the_first_version_load_as_they_are(shared, name):
         ("joints.3", "FL_HipX_joint", "12 different names"),
         ("depth.crop", {"left": 2}, "rendered"),
         ("trainer", {"physics_dt": 0.003}, "physics_dt must divide"),
+        ("trainer", {"physics_dt": 1e-9}, "trainer.physics_dt"),
+        ("trainer", {"commands": [[1.5, 0], [0, 0], [-1, 1]]}, "commands must be"),
+        ("estimates.foot_clearance", {"output": "beliefs", "slice": [3, 7], "clip_m": [1, 0]}, "clip_m must be"),
         ("trained_ranges", {"mass": [0, 1]}, "no parameter 'mass'"),
         ("observation.history.length", 4, r"'history' takes 135 values.*history.length \(4\) makes 180"),
         ("observation.input", "obs", "no input 'obs'; the inputs are history, depth, memory"),
@@ -46,6 +50,15 @@ def test_manifests_of_the_first_version_load_as_they_are(shared, name):
 def test_a_wrong_manifest_is_refused_with_its_cause(tmp_path, path, value, told):
     with pytest.raises(InputError, match=told):
         load_policy(tiny.write(tmp_path, tiny.changed(tiny.manifest(), path, value)))
+
+
+def test_an_input_past_the_limit_is_refused_before_it_is_made(tmp_path):
+    tiny.write(tmp_path, tiny.changed(tiny.manifest(), "depth.shape", [1, 4096, 4096, 4096]))
+    model = onnx.load(tmp_path / "policy.onnx")
+    model.graph.input[1].type.tensor_type.shape.dim[2].dim_param = "height"
+    onnx.save(model, tmp_path / "policy.onnx")
+    with pytest.raises(InputError, match="values a step"):
+        load_policy(tmp_path)
 
 
 def test_a_manifest_saved_on_windows_reads_the_same(tmp_path):

@@ -1,3 +1,4 @@
+import os
 import shutil
 import subprocess
 import sys
@@ -86,14 +87,32 @@ def test_a_copy_stands_alone_even_if_the_weights_were_in_another_file(tmp_path):
     np.testing.assert_array_equal(before.target, after.target)
 
 
+def test_the_fingerprint_follows_weights_that_lie_beside_the_graph(tmp_path):
+    tiny.write(tmp_path)
+    onnx.save(onnx.load(tmp_path / "policy.onnx"), tmp_path / "policy.onnx", save_as_external_data=True, location="w")
+    before = load_policy(tmp_path).fingerprint
+    assert load_policy(tmp_path).fingerprint == before
+    (tmp_path / "w").write_bytes(bytes((tmp_path / "w").stat().st_size))
+    assert load_policy(tmp_path).fingerprint != before
+
+
+def test_a_network_whose_training_diverged_is_refused(tmp_path, monkeypatch):
+    monkeypatch.setitem(tiny.WEIGHTS, "to_beliefs", tiny.WEIGHTS["to_beliefs"] * np.nan)
+    with pytest.raises(InputError, match="gives NaN or infinity as 'beliefs'"):
+        load_policy(tiny.write(tmp_path))
+
+
 def test_a_policy_for_another_robot_says_so():
     with pytest.raises(InputError, match="is for the robot lite3"):
         load_policy("lite3_vendor_ppo").controller(load_robot("go2"), 1)
 
 
-def test_an_onnx_policy_needs_no_torch():
+def test_an_onnx_policy_needs_no_torch_and_reports_to_nobody(tmp_path):
+    """With its telemetry on, ONNX Runtime keeps a device's identifier and a queue of events under the home folder."""
     script = "import sys, policies.runtime as r; r.load_policy('lite3_vendor_ppo'); print(*sys.modules)"
-    loaded = subprocess.run([sys.executable, "-c", script], capture_output=True, text=True, check=True).stdout.split()
+    new_user = {"HOME": str(tmp_path), "PATH": os.environ["PATH"]}
+    loaded = subprocess.check_output([sys.executable, "-c", script], env=new_user, text=True).split()
+    assert not list(tmp_path.rglob("*onnxruntime*"))
     assert "onnxruntime" in loaded
     assert not {"torch", "open3d", "mcap", "rosbags"} & set(loaded)
 
