@@ -49,6 +49,7 @@ _ACTUATOR_FIELDS = {
     "stiffness": "kp",
     "damping": "kd",
 }
+_AXES: dict[Any, int] = {"x": 0, "y": 1, "z": 2}
 _NOT_PHYSICS = re.compile("reset_|push_|apply_|randomize_terrain")
 
 
@@ -155,7 +156,14 @@ class EventReader:
 
     def _draw(self, name: str, given: Any, operation: str, params: dict[str, Any]) -> bool:
         asset, size = params.get("asset_cfg") or {}, TABLE[name].size
-        if name in self.torso and not _matches(asset.get("body_names"), self.setup.torso):
+        bodies = asset.get("body_names")
+        if size != 12 and isinstance(given, dict) and all(isinstance(key, str) and key not in _AXES for key in given):
+            # mjlab's ranges by pattern of names, in place of the asset's.
+            bodies = [key for key in given if name not in self.torso or _matches(key, self.setup.torso)]
+            if not bodies:
+                return False
+            given = hull(*(np.array(given[key], float) for key in bodies))
+        if name in self.torso and not _matches(bodies, self.setup.torso):
             return False
         # What the trainer's operation acts on, and how our parameter follows from the result.
         gain = name in ("kp_factor", "kd_factor")
@@ -167,9 +175,7 @@ class EventReader:
             if size == 12:
                 where = self._joints(asset.get("joint_names")) & self._joints(key)
             else:
-                axes = (
-                    [{"x": 0, "y": 1, "z": 2}.get(key, key)] if key is not None else params.get("axes") or range(size)
-                )
+                axes = [_AXES.get(key, key)] if key is not None else params.get("axes") or range(size)
                 where = np.isin(np.arange(size), list(axes))
             base = default[where, None]
             drawn = {"abs": 0 * base + pair, "add": base + pair, "scale": base * pair}[operation]

@@ -67,6 +67,7 @@ def write(ranges: Ranges, setup: Setup) -> tuple[list[str], set[str]]:
         for kind, joints, pair in by_kind(ranges, name, setup):
             term(f"{func}_{kind}", func, asset_cfg=joints, ranges=pair, operation='"abs"')
     if "encoder_offset_rad" in ranges:
+        lines.append('    # The policy sees it only if its joint_pos term has params={"biased": True}.')
         term("encoder_bias", "encoder_bias", asset_cfg=robot, bias_range=hull(ranges["encoder_offset_rad"]))
     position, angles, view = "camera_position_m", "camera_rpy_deg", "camera_horizontal_fov_deg"
     if position in ranges:

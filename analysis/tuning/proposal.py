@@ -76,9 +76,9 @@ def propose(sessions: Sequence[dict[str, Estimate]], trained: Ranges | None, nom
         value, low, high = (_stacked(name, [getattr(e, part) for e in estimates]) for part in ("value", "low", "high"))
         old = _trained(name, trained or {}, nominal)
         # A line that training did not have is no place to widen from, and nor is a range that is unknown.
-        anew = trained is None or (
-            name in _TORQUE_SPEED_LINE and np.isinf(_trained(_TORQUE_SPEED_LINE[0], trained, nominal)).all()
-        )
+        anew = np.full(len(old), trained is None)
+        if name in _TORQUE_SPEED_LINE:
+            anew |= np.isinf(_trained(_TORQUE_SPEED_LINE[0], trained or {}, nominal)).all(1)
         new = _range(name, value, low, high, old, anew)
         if (new != old).any():
             new = _rounded(np.clip(np.where(np.isinf(new), NO_LIMIT_RADS, new), TABLE[name].least, None), old)
@@ -114,10 +114,14 @@ def _stacked(name: str, parts: list[np.ndarray]) -> np.ndarray:
 
 
 def _trained(name: str, trained: Ranges, nominal: Parameters) -> np.ndarray:
-    return np.broadcast_to(trained.get(name, nominal[name][:, None]), (TABLE[name].size, 2))
+    """[size, 2], infinite for a motor with no torque-speed line."""
+    pairs = np.broadcast_to(trained.get(name, nominal[name][:, None]), (TABLE[name].size, 2))
+    return np.where((pairs >= NO_LIMIT_RADS).all(1, keepdims=True), np.inf, pairs)
 
 
-def _range(name: str, value: np.ndarray, low: np.ndarray, high: np.ndarray, old: np.ndarray, anew: bool) -> np.ndarray:
+def _range(
+    name: str, value: np.ndarray, low: np.ndarray, high: np.ndarray, old: np.ndarray, anew: np.ndarray
+) -> np.ndarray:
     """[size, 2] from the sessions' estimates, each [session, size]."""
     known = np.isfinite(value)
     least, most = np.where(known, np.fmin(low, value), np.nan), np.where(known, np.fmax(high, value), np.nan)
@@ -130,16 +134,15 @@ def _range(name: str, value: np.ndarray, low: np.ndarray, high: np.ndarray, old:
     least, most = _over_legs(np.fmin, least), _over_legs(np.fmax, most)
     below, above = margin(name, least), margin(name, most)
     widened = np.column_stack([np.fmin(old[:, 0], least - below), np.fmax(old[:, 1], most + above)])
-    if anew:
-        room = 2 if TABLE[name].of_the_day else 1
-        return np.where(
-            np.isnan(least + most)[:, None], widened, np.column_stack([least - room * below, most + room * above])
-        )
+    room = 2 if TABLE[name].of_the_day else 1
+    around = np.column_stack([least - room * below, most + room * above])
     # A value with no interval, such as one that reproduces the policy's errors, is no session's measurement.
     agreed = ((high > low).sum(0) >= SESSIONS_TO_NARROW) & (np.fmax.reduce(low) - np.fmin.reduce(high) <= below)
     agreed = _over_legs(np.logical_and, agreed[None]) & (not TABLE[name].of_the_day and name not in _EITHER_SIGN)
     narrowed = np.column_stack([np.fmax(widened[:, 0], least - 2 * below), np.fmin(widened[:, 1], most + 2 * above)])
-    return np.where(agreed[:, None], narrowed, widened)
+    return np.select(
+        [(anew & np.isfinite(least + most))[:, None], (agreed & ~anew)[:, None]], [around, narrowed], widened
+    )
 
 
 def _over_legs(join: np.ufunc, values: np.ndarray) -> np.ndarray:

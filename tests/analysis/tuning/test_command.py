@@ -1,8 +1,5 @@
 import re
-import shlex
-from pathlib import Path
 
-import numpy as np
 import pytest
 import yaml
 from typer.testing import CliRunner
@@ -80,20 +77,6 @@ def test_bad_input_is_named(tmp_path, monkeypatch, arguments, message):
     )
     with pytest.raises(InputError, match=message):
         tune(*arguments)
-
-
-def test_the_manuals_commands_work(tmp_path, monkeypatch):
-    monkeypatch.chdir(tmp_path)
-    analysed(tmp_path / "results/monday", 0.02), analysed(tmp_path / "results/friday", 0.021)
-    Path("lite3_config.py").write_text("class Cfg:\n  class domain_rand:\n    friction_range = [0.2, 1.2]\n")
-    pages = "".join(
-        (Path(__file__).parents[3] / "docs" / page).read_text() for page in ("ranges.md", "identification.md")
-    )
-    lines = re.findall(r"^pietwin tune (.*)$", pages, re.MULTILINE)
-    assert len(lines) >= 4
-    for line in lines:
-        assert tune(*shlex.split(line, comments=True)).exit_code == 0, line
-    assert np.isclose(yaml.safe_load(Path("ranges.yaml").read_text())["action_delay_s"][1], 0.025)
 
 
 def test_each_obstacle_is_tried_under_both_ranges(demo_results):

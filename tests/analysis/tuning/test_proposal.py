@@ -55,6 +55,14 @@ def test_a_torque_speed_line_is_proposed_only_for_the_joints_that_showed_one():
     assert "knee" in finding.message and "any speed" in finding.message and finding.severity == "warning"
 
 
+def test_a_joint_that_an_earlier_proposal_left_without_a_line_gets_one_around_the_evidence():
+    none = [NO_LIMIT_RADS] * 2
+    trained = parse_ranges({"no_load_speed_rads": [none, none, [20, 25]]}, "test")
+    session = {"no_load_speed_rads": between(np.tile([9, 30, 26], 4), np.tile([np.nan, 31, 27], 4))}
+    assert proposal(session, trained=trained)["no_load_speed_rads"] == [none, [27, 34.1], [20, 29.7]]
+    assert "any speed" in gap_findings(session, trained, NOMINAL)[0].message
+
+
 def test_an_offset_of_one_joint_is_trained_either_way_on_all():
     offset = np.where(np.arange(12) == 4, -0.03, 0)
     assert proposal({"encoder_offset_rad": between(offset, offset)})["encoder_offset_rad"] == [-0.04, 0.04]

@@ -10,7 +10,6 @@ import numpy as np
 import pytest
 import yaml
 
-from analysis.tuning.legged_gym import FORKS
 from analysis.tuning.saved import read_ranges, read_saved
 from analysis.tuning.setup import Setup
 from analysis.tuning.trainers import TRAINERS, write_for
@@ -40,6 +39,7 @@ PLAIN = {
     "depth_age_s": [0.02, 0.09],
 }
 RANGES = parse_ranges(PLAIN, "test")
+ANGLES = {"camera_rpy_deg": PLAIN["camera_rpy_deg"]}
 
 
 class Names:
@@ -93,10 +93,9 @@ def test_isaac_gym_averages_friction_so_the_ground_comes_down_for_ice():
     {
         "upstream": {},
         "lite3": {name: PLAIN[name] for name in ("torso_com_shift_m", "motor_strength", "kp_factor", "kd_factor")},
-        "walk-these-ways": {"torso_com_shift_m": [-0.04, 0.05], "action_delay_s": [0.015, 0.015]},
-        "extreme-parkour": {"kp_factor": [0.64, 1.2], "kd_factor": [0.64, 1.2]},
-        "wmp": {name: PLAIN[name] for name in ("torso_com_shift_m", "action_delay_s", "kd_factor")},
-        "pie": {"action_delay_s": [0, 0.022], "camera_rpy_deg": [[0, 0], [17, 23], [0, 0]], "kp_factor": [0.8, 1.2]},
+        "extreme-parkour": {"kp_factor": [0.64, 1.2], "action_delay_s": [0.02, 0.02], **ANGLES},
+        "wmp": {"kd_factor": [0.64, 1.2], "action_delay_s": [0.007, 0.02], **ANGLES},
+        "pie": {"action_delay_s": [0, 0.025], "kp_factor": [0.8, 1.2], **ANGLES},
     }.items(),
 )
 def test_each_fork_gets_its_own_meaning(tmp_path, fork, expected):
@@ -104,8 +103,30 @@ def test_each_fork_gets_its_own_meaning(tmp_path, fork, expected):
     source = "class Cfg(LeggedRobotCfg):\n" + "".join(f"    {line}\n" for line in text.splitlines())
     found = read(tmp_path, "config.py", source)
     assert_ranges(found, friction=[0.3, 1.1], payload_kg=[-1, 2], **expected)
-    assert ("motor_strength" in found) == (fork not in ("upstream", "extreme-parkour"))
-    assert ("#   motor_strength" in text) == (fork == "upstream") and fork in FORKS
+    assert ("motor_strength" in found) == (fork in ("lite3", "pie"))
+    assert ("#   motor_strength" in text) == (fork == "upstream")
+    assert ("#   action_delay_s" in text) == (fork in ("upstream", "lite3", "wmp"))
+
+
+def test_walk_these_ways_is_set_by_assignments_and_read_from_a_dump(tmp_path):
+    config = SimpleNamespace(domain_rand=SimpleNamespace(), terrain=SimpleNamespace())
+    exec(write_for("legged_gym", RANGES, replace(SETUP, fork="walk-these-ways")), {"Cfg": config})
+    dump = {name: vars(section) for name, section in vars(config).items()} | {"noise_scales": {"dof_vel": 3**0.5}}
+    assert_ranges(
+        read(tmp_path, "cfg.json", json.dumps({"Cfg": dump})),
+        friction=[0.3, 1.1],
+        torso_com_shift_m=[-0.04, 0.05],
+        action_delay_s=[0.015, 0.015],
+        joint_velocity_noise_rads=[0, 1],
+    )
+
+
+def test_mjlab_ranges_by_pattern_are_read(tmp_path):
+    events = {
+        "feet": {"func": "dr:geom_friction", "params": {"ranges": {"F._foot": [0.3, 1], "H._foot": [0.5, 1.2]}}},
+        "mass": {"func": "dr:body_mass", "params": {"ranges": {"TORSO": [0, 2], ".*HIP": [0, 9]}, "operation": "add"}},
+    }
+    assert_ranges(read(tmp_path, "env.yaml", yaml.dump({"events": events})), friction=[0.3, 1.2], payload_kg=[0, 2])
 
 
 FOLDED = {"kp_factor": [0.72, 1.1], "kd_factor": [0.64, 1.2], "action_delay_s": [0.005, 0.025]}
