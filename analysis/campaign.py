@@ -74,7 +74,8 @@ def run_campaign(runs: Sequence[Path], out: Path, options: Options, scheduler: s
             else:
                 jobs[pool.submit(job, run.resolve(), (out / name).resolve(), options.absolute())] = run, out / name
         for future in as_completed(jobs):
-            match future.exception():
+            # Dask cancels what is left when its scheduler goes away.
+            match ConnectionError("The cluster dropped it.") if future.cancelled() else future.exception():
                 case None:
                     yield Analysed(*jobs[future], "analysed")
                 case InputError() as error:

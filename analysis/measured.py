@@ -36,7 +36,7 @@ class Measured:
         return np.where(np.isfinite(self.motion.velocity_std), self.motion.state.velocity, np.nan)
 
     def height_map(self, time: np.ndarray, cells: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
-        """Ground height minus base height and its standard deviation, NaN where unknown."""
+        """Ground height minus base height and its standard deviation, NaN where the ground or the motion is unknown."""
         height, std = np.empty((2, len(time), len(cells)), np.float32)
         for first in range(0, len(time), _ROWS_AT_ONCE):
             rows = slice(first, first + _ROWS_AT_ONCE)
@@ -44,6 +44,8 @@ class Measured:
             points = scan.scan_points(state.position, state.world_from_base, cells)
             ground, std[rows] = self.terrain.height(points, time[rows])
             height[rows] = ground - state.position[:, 2:]
+        lost = np.isnan(frames.interpolate(time, self.motion.time, self.motion.velocity_std)).any(1)
+        height[lost] = std[lost] = np.nan
         return height, std
 
     def falls(self, obstacles: list[ObstacleResult]) -> list[Moment]:

@@ -86,7 +86,8 @@ class Rerun:
         return {name: error for name, error in errors.items() if error > 0}
 
 
-def perception_gap(rerun: Rerun, robots: Robots) -> Perception:
+def perception_gap(rerun: Rerun, robots: Robots, search: bool = True) -> Perception:
+    """With `search`, other sensors are tried where the measured ones leave much of the gap."""
     field = rerun.field_errors()
     if not field or np.ptp(rerun.run.time[rerun.steps]) < _SHORTEST_S:
         return Perception({}, [], {})
@@ -96,7 +97,7 @@ def perception_gap(rerun: Rerun, robots: Robots) -> Perception:
 
     trained, fitted = rerun.errors([robots.nominal, robots.fitted])
     closest, reproduces = fitted, {}
-    if excess(fitted).max() > np.log(_NOTABLE):
+    if search and excess(fitted).max() > np.log(_NOTABLE):
         trials = [{name: robots.fitted[name] + step} for name, steps in _TRIALS.items() for step in steps]
         errors = rerun.errors([robots.fitted | trial for trial in trials])
         misses = [np.linalg.norm(excess(trial)) for trial in errors]

@@ -2,9 +2,10 @@
 
 import os
 import shutil
-from collections.abc import Iterator, Sequence
+from collections.abc import Iterable, Iterator, Sequence
 from concurrent.futures import Executor, ThreadPoolExecutor
 from contextlib import contextmanager, suppress
+from dataclasses import dataclass
 from functools import partial
 from pathlib import Path
 
@@ -12,21 +13,22 @@ import numpy as np
 import pandas as pd
 
 from analysis import tables
-from analysis.comparison import UNITS, Beliefs, compare, worst_moments
+from analysis.comparison import UNITS, Comparison, worst_moments
 from analysis.ensembles import rank_causes, with_success
-from analysis.findings import Finding, Severity
+from analysis.findings import Finding
 from analysis.folders import replacing
 from analysis.options import Options, Progress, quietly
+from analysis.outline import outline
 from analysis.perception import Rerun, perception_gap
-from analysis.results import Interval, Moment, Results, Skipped, Span, Summary, load_results, plain_parameters
+from analysis.results import Interval, Results, Skipped, Summary, load_results, plain_parameters
 from analysis.study import Setup, Study, one_blas_thread
 from analysis.tuning.proposal import gap_findings, propose
 from analysis.tuning.trial import try_ranges
-from analysis.twins import Trace
+from analysis.twins import Twins
 from recorder.errors import MissingChannel
 from recorder.reader import read_session
 from twin import scan
-from twin.parameters import Estimate
+from twin.parameters import Estimate, Parameters
 from twin.ranges import plain_ranges, ranges_yaml
 
 _EXPLAINED_FAILURES = 3
@@ -46,12 +48,13 @@ def analyze(
     setup, paths, out = Setup.load(options or Options()), [Path(path) for path in inputs], Path(out)
     with replacing(out) as folder, one_blas_thread():
         progress("Importing", 0)
+        fingerprint = setup.fingerprint(paths)
         session, left_out = setup.session_file(paths, folder)
         if session.parent != folder and (keep_session or session == out.resolve() / "session.mcap"):
             session = Path(shutil.copyfile(session, folder / "session.mcap"))
         study = Study(read_session(session), setup)
-        summary = _outline(study, paths[0], session.name if session.parent == folder else str(session))
-        summary.fingerprint = setup.fingerprint(paths)
+        summary = outline(study, paths[0], session.name if session.parent == folder else str(session))
+        summary.fingerprint = fingerprint
         summary.findings += [Finding(code="import_note", severity="info", message=text) for text in left_out]
         pool = ThreadPoolExecutor(os.cpu_count())
         try:
@@ -63,27 +66,12 @@ def analyze(
     return load_results(out)
 
 
-def _outline(study: Study, source: Path, session_file: str) -> Summary:
-    session, options = study.session, study.setup.options
-    times = [part.time for part in (*session.channels.values(), session.depth) if part]
-    happened = [event for event in session.events if event.kind != "marker"]
-    return Summary(
-        name=source.resolve().stem,
-        simulated=session.metadata.get("simulated") == "true",
-        robot=session.robot.to_dict(),
-        session=session_file,
-        sim=options.sim,
-        seed=options.seed,
-        start=min(time[0] for time in times),
-        end=max(time[-1] for time in times),
-        attempts=[Span(start=attempt.start, end=attempt.end) for attempt in study.attempts],
-        findings=[Finding(code=e.kind, severity=_severity(e.kind), message=e.text, time=e.time) for e in happened],
-        moments=[Moment(time=e.time, kind=e.kind, text=e.text) for e in session.events if e.kind == "marker"],
-    )
+@dataclass(frozen=True)
+class _Followed:
+    """What is kept of a twin's way along the run, once its table is written."""
 
-
-def _severity(event_kind: str) -> Severity:
-    return "warning" if event_kind in ("damaged", "clock_unmatched") else "info"
+    comparison: Comparison
+    height_maps: list[tuple[np.ndarray, np.ndarray]]
 
 
 class _Review:
@@ -91,13 +79,13 @@ class _Review:
 
     def __init__(self, study: Study, summary: Summary, folder: Path, pool: Executor, progress: Progress) -> None:
         self.study, self.summary, self.folder, self.pool, self.progress = study, summary, folder, pool, progress
-        self.traces: dict[str, list[Trace]] = {}
+        self.followed: dict[str, _Followed] = {}
         self.reproducing: dict[str, Estimate] = {}
 
     def run(self) -> None:
         checks = self.pool.submit(lambda: self.study.checks)
         with self._stage("joint signals", "Reading the session", 0.1):
-            self._write("joints", tables.joints_table(self.study.session, self.study.attempts))
+            self._write("joints", tables.joints_tables(self.study.session, self.study.attempts))
         with self._stage("measured motion and terrain", "Measuring motion and terrain", 0.12):
             self._measure()
         self.summary.findings += checks.result()
@@ -121,12 +109,12 @@ class _Review:
         except MissingChannel as lack:
             self.summary.skipped.append(Skipped(analysis=analysis, reason=str(lack)))
 
-    def _write(self, name: str, table: pd.DataFrame) -> None:
-        table.to_parquet(self.folder / f"{name}.parquet", index=False, use_dictionary=False)
+    def _write(self, name: str, pieces: Iterable[pd.DataFrame]) -> None:
+        tables.write_table(self.folder / f"{name}.parquet", pieces)
 
     def _measure(self) -> None:
         study, measured = self.study, self.study.measured
-        self._write("measured", tables.measured_table(measured, study.attempts))
+        self._write("measured", tables.measured_tables(measured, study.attempts))
         self.summary.findings += [
             Finding(code="motion_note", severity="info", message=n) for n in measured.motion.notes
         ]
@@ -145,19 +133,19 @@ class _Review:
         policy = self.study.policy
         policy.copy_to(self.folder / "policy")
         self.summary.policy, self.summary.policy_name = "policy", policy.name
-        self._write("estimated", tables.estimated_table(self.study.runs))
+        self._write("estimated", [tables.estimated_table(self.study.runs)])
 
     def _identify(self) -> None:
         found = self.study.identification
         self.summary.findings += found.findings
         self.summary.metrics |= found.metrics
         if len(found.replay):
-            self._write("actions_replay", found.replay)
+            self._write("actions_replay", [found.replay])
 
     def _run_twins(self) -> None:
         study, twins, robots = self.study, self.study.twins, self.study.robots
         both = {"twin_as_trained": (twins.as_trained(), robots.nominal), "twin_as_fitted": (twins, robots.fitted)}
-        following = {name: self.pool.submit(list, t.follow(one, study.obstacles)) for name, (t, one) in both.items()}
+        following = {name: self.pool.submit(self._follow, name, *twin) for name, twin in both.items()}
         tried = self.summary.obstacles = []
         for obstacle in self.pool.map(partial(with_success, twins, robots), study.obstacles):
             tried.append(obstacle)
@@ -167,30 +155,45 @@ class _Review:
         for obstacle in shared[:_EXPLAINED_FAILURES]:
             self.progress("Looking for the cause of a failure", 0.8)
             obstacle.causes = rank_causes(twins, robots, obstacle, study.session.depth, self.pool)
-        for name, traces in following.items():
-            if traces.result():
-                self.traces[name] = traces.result()
-                self._write(name, tables.twin_table(traces.result()))
+        self.followed = {name: future.result() for name, future in following.items()}
+
+    def _follow(self, name: str, twins: Twins, parameters: Parameters) -> _Followed:
+        kept = _Followed(self._comparison(), [])
+
+        def pieces() -> Iterator[pd.DataFrame]:
+            for stretch, trace in enumerate(twins.follow(parameters, self.study.obstacles)):
+                kept.comparison.add(trace.beliefs)
+                if name == "twin_as_fitted":
+                    kept.height_maps.append((trace.time, trace.beliefs.reference["height_map"]))
+                yield tables.trace_table(trace, stretch)
+
+        self._write(name, pieces())
+        return kept
+
+    def _comparison(self) -> Comparison:
+        return Comparison(self.study.obstacles, self.study.policy.grid, self.study.policy.period_s)
 
     def _compare(self) -> None:
         study, policy = self.study, self.study.policy
         field = {attempt: study.measured.beliefs(policy, run) for attempt, run in study.runs.items()}
         if not any(one.estimated for one in field.values()):
             raise MissingChannel(f"{policy.name} gives no estimates")
-        places, parts = {"field": list(field.values())}, []
-        for where, name in (("twin", "twin_as_trained"), ("twin_as_fitted", "twin_as_fitted")):
-            if name in self.traces:
-                places[where] = [trace.beliefs for trace in self.traces[name]]
-        for where, pieces in places.items():
-            beliefs = Beliefs.join(pieces)
-            parts.append(compare(beliefs, where, study.obstacles, policy.grid, policy.period_s))
-            self.summary.metrics |= {f"{name}_rmse_{where}{UNITS[name]}": e for name, e in beliefs.rmse().items()}
-            if where == "field":
-                self.summary.moments += worst_moments(beliefs)
-        self._write("comparison", pd.concat(parts, ignore_index=True))
+        places = {"field": self._comparison()}
+        for beliefs in field.values():
+            places["field"].add(beliefs)
+        places |= {name.removesuffix("_as_trained"): one.comparison for name, one in self.followed.items()}
+        table = pd.concat([part for where, one in places.items() if len(part := one.table(where))])
+        self._write("comparison", [table])
+        whole = table[(table["by"] == "all") & table["signal"].isin(UNITS)][["signal", "where", "rmse"]].to_numpy()
+        self.summary.metrics |= {f"{signal}_rmse_{where}{UNITS[signal]}": error for signal, where, error in whole}
+        self.summary.moments += worst_moments(list(field.values()))
         longest = max(field, key=lambda attempt: len(field[attempt].time))
-        rerun = Rerun.hardest(study.measured, policy, study.runs[longest], field[longest], study.seed)
-        perception = perception_gap(rerun, study.robots)
+        self._perceive(Rerun.hardest(study.measured, policy, study.runs[longest], field[longest], study.seed))
+
+    def _perceive(self, rerun: Rerun) -> None:
+        # Some noise or other would reproduce a bug's errors too, and pass for a range that mends it.
+        sound = all(finding.severity != "fault" for finding in self.study.checks)
+        perception = perception_gap(rerun, self.study.robots, search=sound)
         self.summary.metrics |= perception.metrics
         self.summary.findings += perception.findings
         self.reproducing = {name: Estimate.normal(value, 0) for name, value in perception.reproduces.items()}
@@ -202,12 +205,9 @@ class _Review:
         runs = {}
         with suppress(MissingChannel):
             runs = study.runs
-        cells, fitted = policy.grid if policy else scan.DEFAULT_GRID, self.traces.get("twin_as_fitted", [])
-        np.savez(
-            self.folder / "height_maps.npz",
-            allow_pickle=False,
-            **tables.height_maps(study.measured, cells, runs, fitted),
-        )
+        cells, fitted = policy.grid if policy else scan.DEFAULT_GRID, self.followed.get("twin_as_fitted")
+        maps = tables.height_maps(study.measured, cells, runs, fitted.height_maps if fitted else [])
+        np.savez(self.folder / "height_maps.npz", allow_pickle=False, **maps)
 
     def _propose(self) -> None:
         summary, robots, trained = self.summary, self.study.robots, self.study.trained_ranges

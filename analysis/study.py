@@ -3,6 +3,7 @@
 import hashlib
 from collections.abc import Iterator
 from contextlib import contextmanager, suppress
+from copy import copy
 from dataclasses import dataclass
 from functools import cached_property
 from importlib.metadata import version
@@ -59,10 +60,11 @@ class Setup:
     def fingerprint(self, inputs: list[Path]) -> str:
         """Changes whenever an input file, the policy or an option does."""
         options = self.options
-        named = [Path(path) for path in (options.map_file, options.mocap, options.ranges) if path]
-        files = sorted(file for path in [*inputs, *named] for file in [path, *path.glob("*")] if file.is_file())
-        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in files]
-        policy = self.policy and (self.policy.sha256, self.policy.manifest.model_dump_json())
+        named = [Path(path) for path in (options.robot, options.map_file, options.mocap, options.ranges) if path]
+        # A run's folder holds its bags and depth images one level down.
+        files = [file for path in [*inputs, *named] for file in (path, *path.glob("*"), *path.glob("*/*"))]
+        stamps = [(file.name, file.stat().st_size, file.stat().st_mtime_ns) for file in sorted(files) if file.is_file()]
+        policy = self.policy and self.policy.fingerprint
         return hashlib.sha256(repr((version("pie-twin"), options.absolute(), policy, stamps)).encode()).hexdigest()
 
     def session_file(self, inputs: list[Path], scratch: Path) -> tuple[Path, list[str]]:
@@ -90,15 +92,21 @@ class Study:
         self.session, self.setup, self.seed = align(session), setup, setup.options.seed
         robot = robot_of(session.robot)
         self.robot: Robot = setup.policy.robot_as_trained(robot) if setup.policy else robot
-        self.nominal: Parameters = setup.policy.nominal(self.robot) if setup.policy else nominal(self.robot)
-        file, policy = setup.options.ranges, setup.policy
-        self.trained_ranges = read_ranges(file, self.robot) if file else policy.trained_ranges if policy else None
+        self._policy = policy = copy(setup.policy)
+        self.nominal: Parameters = policy.nominal(self.robot) if policy else nominal(self.robot)
+        self.trained_ranges = policy.trained_ranges if policy else None
+        if setup.options.ranges:
+            self.trained_ranges = read_ranges(setup.options.ranges, self.robot, self.nominal)
+            if policy:
+                # The twin as trained, and the checks, go by these ranges too.
+                policy.trained_ranges = self.trained_ranges
+                self.nominal = policy.nominal(self.robot)
 
     @property
     def policy(self) -> Policy:
-        if not self.setup.policy:
+        if not self._policy:
             raise MissingChannel("no policy was given")
-        return self.setup.policy
+        return self._policy
 
     @property
     def hanging(self) -> bool:
@@ -135,10 +143,13 @@ class Study:
         found = find_obstacles(self.measured.terrain, self.measured.motion, self.robot, self.attempts, command)
         return [ObstacleResult(**vars(obstacle) | {"goal": obstacle.goal.tolist()}) for obstacle in found]
 
-    @cached_property
-    def identification(self) -> Identification:
+    def _need_sound_signals(self) -> None:
         if blocking := sorted({finding.code for finding in self.checks if finding.blocks_fit}):
             raise MissingChannel(f"a fit would absorb the fault and mislead ({', '.join(blocking)})")
+
+    @cached_property
+    def identification(self) -> Identification:
+        self._need_sound_signals()
         motion = terrain = None
         with suppress(MissingChannel):
             motion, terrain = self.measured.motion, self.measured.terrain
@@ -163,6 +174,7 @@ class Study:
     def robots(self) -> Robots:
         estimates: dict[str, Estimate] = {}
         with suppress(MissingChannel):
+            self._need_sound_signals()
             estimates |= self.survey.motion.calibration | self.survey.camera
         with suppress(MissingChannel):
             estimates |= self.identification.estimates

@@ -20,7 +20,6 @@ _HEADLINES: dict[Kind, str] = {
 }
 _DOUBTS = {
     "damaged": "Part of the recording is damaged.",
-    "clock_unmatched": "One source could not be put on the common clock.",
     "depth_unmatched": "The depth frames could not be matched to the policy's steps.",
     "observation_width": "The logged observations do not fit this policy, so they could not be checked.",
     "poor_fit": "The fitted twin follows the log poorly, so distrust its parameters.",
@@ -67,7 +66,7 @@ def verdict(results: Results) -> Verdict:
     elif gaps:
         retrain = "Retrain" if failure else "For more margin, retrain"
         kind, advice = "gap", f"The checks found no bug. {retrain} with the proposed ranges."
-    elif warnings - _DOUBTS.keys():
+    elif warnings - _DOUBTS.keys() - {"left_out"}:
         kind, advice = "gap", "The checks found no bug. The warnings say what differs."
     elif summary.trained_ranges is None:
         kind, advice = "open", "The checks found no bug, but gaps cannot be judged: the trained ranges are unknown."

@@ -27,6 +27,7 @@ from twin.simulators.interface import Backend
 from twin.terrain.maps import Terrain
 
 _MEMBERS = 16
+_SAME_S = 0.1
 _WARM_UP_S, _OPEN_GROUND_S = 20.0, 5.0
 """A policy's memory reaches back far less than the warm-up."""
 
@@ -58,7 +59,11 @@ def try_again(
 def stored_session(results: Results) -> Session:
     if not results.session_path.is_file():
         raise InputError(f"{results.session_path}, the session behind these results, is gone.")
-    return align(read_session(results.session_path))
+    session = align(read_session(results.session_path))
+    starts, before = ([one.start for one in spans] for spans in (find_attempts(session), results.summary.attempts))
+    if len(starts) != len(before) or not np.allclose(starts, before, 0, _SAME_S):
+        raise InputError(f"{results.session_path} has changed since these results were made: analyse it again.")
+    return session
 
 
 def stored_policy(
@@ -70,6 +75,47 @@ def stored_policy(
     return policy, policy.robot_as_trained(robot_of(results.robot))
 
 
+class Retrial:
+    """Stored results, loaded once for any number of what-ifs.
+
+    The twins run in the simulator that made the results, unless `simulators` names another.
+    """
+
+    def __init__(
+        self,
+        results: Results,
+        policy: str | Path | None = None,
+        allow_torchscript: bool = False,
+        simulators: Backend | None = None,
+    ) -> None:
+        measured, self.summary = results.table("measured"), results.summary
+        if measured is None or not (results.folder / "terrain.npz").exists():
+            raise InputError(f"{results.folder} holds no measured motion and terrain for a twin to run on.")
+        loaded, robot = stored_policy(results, policy, allow_torchscript)
+        self.session = stored_session(results)
+        self.attempts = find_attempts(self.session)
+        motion, terrain = tables.stored_motion(measured), Terrain.load(results.folder / "terrain.npz")
+        simulators = simulators or backend(self.summary.sim)
+        self.twins = Twins(robot, loaded, motion, terrain, {}, simulators, self.summary.seed)
+        self.robots = Robots(results.nominal, results.trained_ranges or {}, results.fitted, results.estimates)
+
+    def at(self, time: float, values: dict[str, ArrayLike], ranges: Ranges | None = None) -> WhatIf:
+        """Try the obstacle that is nearest to `time` again; without one, the next few seconds."""
+        met = min(self.summary.obstacles, key=lambda obstacle: abs(obstacle.time - time), default=None)
+        obstacle = met or self._open_ground(time)
+        around = _around(self.attempts[obstacle.attempt], obstacle)
+        runs = {obstacle.attempt: replay_logged(self.twins.policy, self.twins.robot, self.session, around)}
+        return replace(try_again(replace(self.twins, runs=runs), self.robots, obstacle, values, ranges), obstacle=met)
+
+    def _open_ground(self, time: float) -> ObstacleResult:
+        attempt = self.attempts[int(tables.attempt_at(np.array(time), self.attempts))]
+        start = float(np.clip(time, attempt.start, max(attempt.start, attempt.end - _OPEN_GROUND_S)))
+        end = min(start + _OPEN_GROUND_S, attempt.end)
+        return ObstacleResult(
+            time=start, kind="none", size_m=0, outcome="cleared", start=start, end=end, attempt=attempt.index
+        )
+
+
 def what_if(
     results: Results,
     time: float,
@@ -77,37 +123,8 @@ def what_if(
     policy: str | Path | None = None,
     ranges: Ranges | None = None,
     allow_torchscript: bool = False,
-    simulators: Backend | None = None,
 ) -> WhatIf:
-    """Try the obstacle that is nearest to `time` again; without one, the next few seconds.
-
-    The twins run in the simulator that made the results, unless `simulators` names another.
-    """
-    measured, summary = results.table("measured"), results.summary
-    if measured is None or not (results.folder / "terrain.npz").exists():
-        raise InputError(f"{results.folder} holds no measured motion and terrain for a twin to run on.")
-    (loaded, robot), session, motion = (
-        stored_policy(results, policy, allow_torchscript),
-        stored_session(results),
-        tables.stored_motion(measured),
-    )
-    attempts = find_attempts(session)
-    obstacle = min(summary.obstacles, key=lambda obstacle: abs(obstacle.time - time), default=None)
-    attempt = attempts[obstacle.attempt if obstacle else int(tables.attempt_at(np.array(time), attempts))]
-    if not obstacle:
-        start = float(np.clip(time, attempt.start, max(attempt.start, attempt.end - _OPEN_GROUND_S)))
-        end = min(start + _OPEN_GROUND_S, attempt.end)
-        obstacle = ObstacleResult(
-            time=start, kind="none", size_m=0, outcome="cleared", start=start, end=end, attempt=attempt.index
-        )
-    run = replay_logged(loaded, robot, session, _around(attempt, obstacle))
-    terrain = Terrain.load(results.folder / "terrain.npz")
-    twins = Twins(
-        robot, loaded, motion, terrain, {attempt.index: run}, simulators or backend(summary.sim), summary.seed
-    )
-    robots = Robots(results.nominal, results.trained_ranges or {}, results.fitted, results.estimates)
-    tried = try_again(twins, robots, obstacle, values, ranges)
-    return tried if summary.obstacles else replace(tried, obstacle=None)
+    return Retrial(results, policy, allow_torchscript).at(time, values, ranges)
 
 
 def _around(attempt: Attempt, obstacle: ObstacleResult) -> Attempt:

@@ -14,7 +14,7 @@ from analysis.tuning.event_reader import EventReader
 from analysis.tuning.inert import from_python, from_yaml
 from analysis.tuning.setup import Setup
 from recorder.errors import InputError
-from twin.parameters import nominal
+from twin.parameters import Parameters, nominal
 from twin.ranges import Ranges, load_ranges, parse_ranges
 from twin.robot import Robot
 
@@ -31,8 +31,9 @@ class Saved:
     """Randomization that is switched on, but that none of our parameters stands for."""
 
 
-def read_ranges(path: Path, robot: Robot) -> Ranges:
-    return read_saved(path, Setup(robot, nominal(robot))).ranges
+def read_ranges(path: Path, robot: Robot, base: Parameters | None = None) -> Ranges:
+    """`base` is the robot as trained, where that is not its model's nominal."""
+    return read_saved(path, Setup(robot, base or nominal(robot))).ranges
 
 
 def read_saved(path: Path, setup: Setup) -> Saved:

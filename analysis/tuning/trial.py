@@ -6,7 +6,7 @@ import numpy as np
 
 from analysis.results import ObstacleResult, Results
 from analysis.tuning.proposal import NO_LIMIT_RADS
-from analysis.what_if import what_if
+from analysis.what_if import Retrial
 from twin.parameters import Parameters
 from twin.ranges import Ranges, sample
 from twin.replay.actions import Windows
@@ -45,9 +45,9 @@ def successes(
 ) -> Iterator[tuple[ObstacleResult, float | None, float | None]]:
     """At each obstacle, the share of twins from the old and from the new ranges that the present policy gets over."""
     held = {name: np.minimum(results.nominal[name], NO_LIMIT_RADS)[:, None].repeat(2, 1) for name in new}
+    if not results.summary.obstacles:
+        return
+    retrial = Retrial(results, None, allow_torchscript, backend)
     for obstacle in results.summary.obstacles:
-        before, after = (
-            what_if(results, obstacle.time, {}, None, ranges, allow_torchscript, backend).success
-            for ranges in (held | old, new)
-        )
+        before, after = (retrial.at(obstacle.time, {}, ranges).success for ranges in (held | old, new))
         yield obstacle, before, after

@@ -1,9 +1,10 @@
 """`demo`, `analyze` and `replay`."""
 
 from contextlib import suppress
+from dataclasses import fields
 from enum import StrEnum
 from pathlib import Path
-from typing import TYPE_CHECKING, Annotated
+from typing import TYPE_CHECKING, Annotated, Any
 
 import typer
 
@@ -38,6 +39,12 @@ ScriptOption = Annotated[bool, typer.Option("--allow-torchscript", help="Load To
 SeedOption = Annotated[int, typer.Option(min=0, help="The same input and seed give the same results.")]
 
 
+def _options(flags: dict[str, Any]) -> Options:
+    """A command's parameters are named as the fields that they set."""
+    given = {field.name: flags[field.name] for field in fields(Options) if field.name in flags}
+    return Options(**given | {"sim": flags["sim"].value})
+
+
 @commands.command()
 def demo(
     out: Annotated[Path, typer.Option("--out", "-o", help="The results folder.")] = Path("demo"),
@@ -53,7 +60,7 @@ def demo(
     if live:
         return _play_live(seed)
     with console.progress_bar() as progress:
-        results = run_demo(out, progress, Options(sim=sim.value, isaac_python=isaac_python, seed=seed))
+        results = run_demo(out, progress, _options(locals()))
     console.show_results(results)
     console.show_planted(results, PLANTED)
     return console.show_how_to_open(out)
@@ -92,18 +99,7 @@ def analyze(
     from analysis import campaign, pipeline
     from app import console
 
-    options = Options(
-        policy=policy,
-        robot=robot,
-        map_file=map_file,
-        mocap=mocap,
-        ranges=ranges,
-        mass_kg=mass_kg,
-        sim=sim.value,
-        isaac_python=isaac_python,
-        allow_torchscript=allow_torchscript,
-        seed=seed,
-    )
+    options = _options(locals())
     runs = campaign.separate_runs(inputs)
     if scheduler and not runs and len(inputs) > 1:
         raise InputError("--scheduler takes whole runs: join these files with `pietwin import` first.")
@@ -154,6 +150,7 @@ def replay(
     out: Annotated[Path | None, typer.Option("--out", "-o", help="A folder for the tables, as Parquet.")] = None,
     robot: RobotOption = None,
     map_file: MapOption = None,
+    mocap: MocapOption = None,
     mass_kg: MassOption = None,
     sim: SimOption = Sim.mujoco,
     isaac_python: IsaacOption = None,
@@ -179,16 +176,8 @@ def replay(
         raise InputError("--set needs --mode actions or twin, and --ranges needs --mode twin.")
     if out and (out.is_file() or (out / "summary.json").exists()):
         raise InputError(f"{out} is a file or holds the results of `analyze`: choose another output.")
-    options = Options(
-        policy=names[0] if names else None,
-        robot=robot,
-        map_file=map_file,
-        mass_kg=mass_kg,
-        sim=sim.value,
-        isaac_python=isaac_python,
-        allow_torchscript=allow_torchscript,
-        seed=seed,
-    )
+    # Here --ranges are to be tried, and are not the trained ones.
+    options = _options(locals() | {"policy": names[0] if names else None, "ranges": None})
     others = [load_policy(name, allow_torchscript) for name in names[1:]]
     with opened(inputs, options) as study:
         with_values(study.nominal, values)
@@ -197,7 +186,8 @@ def replay(
         elif mode == Mode.actions:
             done = replays.replay_actions(study, values)
         else:
-            done = replays.replay_twins(study, values, read_ranges(ranges, study.robot) if ranges else None, steer)
+            tried = read_ranges(ranges, study.robot, study.nominal) if ranges else None
+            done = replays.replay_twins(study, values, tried, steer)
     by_policy = mode == Mode.logged
     console.show_table(done.summary.set_index("policy").T.reset_index(names="") if by_policy else done.summary)
     if out:

@@ -3,7 +3,7 @@ import pytest
 from hypothesis import given
 from hypothesis import strategies as st
 
-from analysis.comparison import Beliefs, compare, lag, worst_moments
+from analysis.comparison import Beliefs, Comparison, worst_moments
 from analysis.results import ObstacleResult
 from twin.scan import DEFAULT_GRID
 
@@ -15,14 +15,33 @@ def wave(time):
     return np.column_stack([np.sin(4 * time + phase) for phase in range(3)])
 
 
+def compare(pieces, obstacles=()):
+    comparison = Comparison(list(obstacles), DEFAULT_GRID, PERIOD)
+    for piece in pieces:
+        comparison.add(piece)
+    return comparison.table("field")
+
+
+def velocities(time, estimate, reference):
+    return Beliefs(time, {"velocity": estimate}, {"velocity": reference}, np.ones((len(time), 4), bool))
+
+
 def row(table, signal, group="all"):
     return table[(table["signal"] == signal) & (table["group"] == group)].iloc[0]
 
 
 @given(st.floats(-0.15, 0.15), st.floats(-1, 1))
 def test_lag_is_found_between_steps_whatever_the_bias(delay, bias):
-    found = lag(wave(TIME - delay) + bias, wave(TIME), np.ones((1, 1), bool), PERIOD)
-    assert found == pytest.approx(delay, abs=0.002)
+    table = compare([velocities(TIME, wave(TIME - delay) + bias, wave(TIME))])
+    assert row(table, "velocity")["lag_s"] == pytest.approx(delay, abs=0.002)
+
+
+@given(st.integers(1, 499))
+def test_pieces_of_any_length_add_up_to_the_whole(cut):
+    error = np.random.default_rng(cut).normal(0.1, 0.2, (500, 3))
+    table = compare(velocities(TIME[rows], error[rows], 0 * error[rows]) for rows in (slice(cut), slice(cut, None)))
+    expected = [error[:, 0].mean(), np.sqrt(np.mean(error[:, 0] ** 2)), 500]
+    assert row(table, "vx")[["bias", "rmse", "samples"]].tolist() == pytest.approx(expected)
 
 
 def test_errors_are_split_by_obstacle_and_phase_and_unknown_samples_are_counted():
@@ -35,7 +54,7 @@ def test_errors_are_split_by_obstacle_and_phase_and_unknown_samples_are_counted(
     step = ObstacleResult(time=2, kind="step", size_m=0.3, outcome="cleared", start=1.99, end=3.99, attempt=0)
 
     beliefs = Beliefs(TIME, {"velocity": estimate}, {"velocity": reference}, contact)
-    table = compare(beliefs, "field", [step], DEFAULT_GRID, PERIOD)
+    table = compare([beliefs], [step])
 
     assert row(table, "velocity")[["rmse", "samples", "left_out"]].tolist() == pytest.approx([0.25, 400, 100])
     assert row(table, "velocity", "step")["rmse"] == pytest.approx(0.5)
@@ -49,10 +68,10 @@ def test_height_map_error_is_split_by_distance_and_cell_and_its_worst_moment_is_
     estimate[321] *= 3
     beliefs = Beliefs(TIME, {"height_map": estimate}, {"height_map": reference}, np.ones((500, 4), bool))
 
-    table = compare(beliefs, "field", [], DEFAULT_GRID, PERIOD)
+    table = compare([beliefs])
 
     assert row(table, "height_map", "1 to 1.5 m")["bias"] == pytest.approx(0.1, abs=1e-3)
     assert row(table, "height_map", "0.5 to 1 m")["rmse"] == 0
     assert row(table, "height_map", "1.2, -0.1 m")["bias"] == pytest.approx(0.1, abs=1e-3)
     assert row(table, "height_map", "0, 0 m")["rmse"] == 0
-    assert worst_moments(beliefs)[0].time == TIME[321]
+    assert worst_moments([beliefs])[0].time == TIME[321]

@@ -1,3 +1,8 @@
+import os
+import subprocess
+import sys
+from pathlib import Path
+
 import pytest
 
 from analysis.folders import replacing
@@ -20,9 +25,8 @@ def test_new_results_replace_the_old_ones_and_keep_the_users_own_files(tmp_path)
     write(tmp_path / "results", "second")
 
     assert [results.summary.name for results in find_results(tmp_path)] == ["second"]
-    assert not (tmp_path / "results/measured.parquet").exists()
     assert (tmp_path / "results/notes/summary.json").read_text() == "mine"
-    assert [path.name for path in tmp_path.iterdir()] == ["results"]
+    assert sorted(os.listdir(tmp_path / "results")) == ["notes", "summary.json"]
 
 
 def test_a_failure_leaves_the_old_results_whole(tmp_path):
@@ -31,7 +35,49 @@ def test_a_failure_leaves_the_old_results_whole(tmp_path):
         (new / "summary.json").write_text("half")
         raise KeyboardInterrupt
     assert load_results(tmp_path / "results").summary.name == "first"
-    assert [path.name for path in tmp_path.iterdir()] == ["results"]
+    assert os.listdir(tmp_path / "results") == ["summary.json"]
+
+
+def test_a_first_failure_leaves_nothing(tmp_path):
+    with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "results"):
+        raise KeyboardInterrupt
+    assert not os.listdir(tmp_path)
+
+
+def test_what_a_killed_analysis_left_goes_with_the_next(tmp_path):
+    code = (
+        "import os, pathlib; from analysis.folders import replacing\n"
+        "with replacing(pathlib.Path('results')) as new: (new / 'joints.parquet').touch(); os._exit(9)"
+    )
+    assert subprocess.run([sys.executable, "-c", code], cwd=tmp_path).returncode == 9
+    assert not find_results(tmp_path)
+    write(tmp_path / "results", "second")
+    assert [path.name for path in tmp_path.rglob("*")] == ["results", "summary.json"]
+
+
+def test_a_stop_while_moving_in_leaves_no_summary_for_mixed_files_and_keeps_the_session(tmp_path, monkeypatch):
+    write(tmp_path, "first", "session.mcap", "measured.parquet")
+    with monkeypatch.context() as patched, pytest.raises(TypeError):
+        patched.setattr(Path, "replace", None)
+        write(tmp_path, "second", "session.mcap", "measured.parquet")
+    assert not find_results(tmp_path)
+    assert (tmp_path / "session.mcap").read_text() == "first"
+    write(tmp_path, "third")
+    assert os.listdir(tmp_path) == ["summary.json"]
+
+
+def test_a_second_analysis_to_the_same_folder_is_refused_and_harms_nothing(tmp_path):
+    with replacing(tmp_path) as new:
+        (new / "summary.json").write_text("first")
+        with pytest.raises(InputError, match="Another analysis"):
+            write(tmp_path, "second")
+    assert (tmp_path / "summary.json").read_text() == "first"
+
+
+def test_the_working_folder_can_be_the_output(tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)
+    write(Path(), "first")
+    assert load_results(Path()).summary.name == "first"
 
 
 def test_a_folder_of_other_things_is_never_replaced(tmp_path):
