@@ -15,14 +15,16 @@ from twin.state import fallen
 from twin.terrain.approaches import Approach, approaches
 from twin.terrain.footholds import Footholds, find_footholds
 from twin.terrain.maps import Terrain
-from twin.terrain.profile import Feature, find_features
+from twin.terrain.profile import SAMPLE_M, Feature, find_features
 
 Outcome = Literal["cleared", "fell", "stuck"]
 _RUN_UP_M, _RUN_UP_S = 1.2, 2.5
 _HIND_FEET, _GOAL, _STUMBLE = 0.6, 1.5, 4
 """Past an obstacle, in half lengths of the robot: it may be over; a twin must get; a fall is still the obstacle's."""
 _TRODDEN_M, _BELLY_M, _RING_M, _ON_GROUND_M = 0.25, 0.12, 0.12, 0.04
-_STALL_S, _STALL_M, _ORDERED_MS = 1.5, 0.25, 0.1
+_STALL_S, _STALL_M, _ORDERED_MS, _TICK_S = 1.5, 0.25, 0.1, 0.02
+_STALL_SHARE = 0.25
+"""Of the distance that it was told to go. A robot that claws at an edge still gains a little."""
 
 
 @dataclass(frozen=True)
@@ -131,13 +133,22 @@ class _Judge:
             return "cleared", end
         since = time[np.searchsorted(past, best - _STALL_M)]
         hangs = one.kind == "gap" and self.motion.at(np.array([end])).position[0, 2] < one.lowest_m + _BELLY_M
-        return ("stuck", min(end, since + 2 * _STALL_S)) if blamed and (hangs or self._stalled(one, since)) else None
+        stuck = blamed and (hangs or self._stalled(one, since, time, past))
+        return ("stuck", min(end, since + 2 * _STALL_S)) if stuck else None
 
-    def _stalled(self, one: Feature, since: float) -> bool:
-        """Told to go on, it did not. With no commands in the log: it got its feet to the obstacle and no further."""
-        approach, waited = self.approach, self.approach.end - since
+    def _stalled(self, one: Feature, since: float, time: np.ndarray, past: np.ndarray) -> bool:
+        """Told to go on, it bounced back or hardly did. With no commands in the log, a robot that got its feet to the
+        obstacle is taken to have been told to keep the pace of its run-up."""
+        approach, ticks = self.approach, np.arange(time[0], self.approach.end + _TICK_S, _TICK_S)
         touched = approach.reached_m > one.first_m - 1.2 * self.half_length
         if self.command is None:
-            return touched and (approach.retreated or waited > _STALL_S)
-        ordered = np.mean(self.command.latest("command", np.linspace(since, approach.end))[:, 0] > _ORDERED_MS)
-        return bool(touched and ordered > 0.8 if approach.retreated else ordered * waited > _STALL_S)
+            speed = np.full(len(ticks), touched * SAMPLE_M / np.median(np.diff(time)))
+        else:
+            speed = self.command.latest("command", ticks)[:, 0]
+        ordered = speed > _ORDERED_MS
+        if touched and approach.retreated and ordered[ticks > since - _TICK_S].mean() > 0.8:
+            return True
+        # From each moment until the end.
+        ordered_s, ordered_m = _TICK_S * np.cumsum([ordered[::-1], (speed * ordered)[::-1]], 1)[:, ::-1]
+        gained_m = past[-1] - np.interp(ticks, time, past)
+        return bool(((ordered_s > _STALL_S) & (gained_m < _STALL_SHARE * ordered_m)).any())

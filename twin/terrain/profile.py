@@ -48,12 +48,8 @@ def find_features(height: np.ndarray, stood: np.ndarray) -> list[Feature]:
         kind, count = _leading_feature(edges, stood)
         group, edges = edges[:count], edges[count:]
         first, last = group[0], group[-1]
-        size = last.place - first.place if kind == "gap" else abs(first.rise)
-        size = (
-            float(np.median(np.abs(np.diff([first.before, *(edge.after for edge in group)]))))
-            if kind == "stairs"
-            else size
-        )
+        risers = np.abs(np.diff([first.before, *(edge.after for edge in group)]))
+        size = {"gap": last.place - first.place, "stairs": float(np.median(risers))}.get(kind, abs(first.rise))
         if kind != "gap" and size < _LEAST_IN_ROUGH_M and _rough_around(height, first.place, last.place):
             continue
         features.append(Feature(kind, size, first.place, last.place, min(first.before, last.after)))

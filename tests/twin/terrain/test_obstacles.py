@@ -26,11 +26,11 @@ def halted(scene, ending=lambda state, since: state):
     found = survey(one.session, ROBOT, one.motion)
     motion = replace(found.motion, state=ending(found.motion.state, np.clip(one.motion.time - 1.75, 0, 1)))
 
-    def met(ordered_ms):
+    def met(ordered_ms, from_s=1.75):
         command = (
             None
             if ordered_ms is None
-            else Channel(np.array([0, 1.75]), {"command": np.outer([1, ordered_ms], [1, 0, 0])})
+            else Channel(np.array([0, from_s]), {"command": np.outer([1, ordered_ms], [1, 0, 0])})
         )
         obstacles = find_obstacles(found.terrain, motion, ROBOT, one.attempts, command)
         assert all(o.start < o.time < o.end and o.goal[0] > 2.3 for o in obstacles)
@@ -43,6 +43,23 @@ def test_stuck_is_told_from_stopped():
     met = halted(WALL)
     assert met(1) == met(None) == [("step", 0.3, "stuck")]
     assert met(0) == []
+
+
+def test_clawing_at_an_edge_is_stuck_though_it_gains_a_little():
+    def claw(state, since):
+        late = np.clip(DT * np.arange(len(since)) - 3.5, 0, 1)
+        return replace(state, position=state.position + np.outer(late, [0.35, 0, 0.2]))
+
+    met = halted(WALL, claw)
+    assert met(1) == met(None) == [("step", 0.3, "stuck")]
+
+
+def test_sliding_back_once_the_operator_gives_up_is_still_stuck():
+    def slide(state, since):
+        late = np.clip(DT * np.arange(len(since)) - 4.2, 0, 1)
+        return replace(state, position=state.position - np.outer(late, [1.2, 0, 0]))
+
+    assert halted(WALL, slide)(0, from_s=3.6) == [("step", 0.3, "stuck")]
 
 
 def test_toppling_backwards_is_a_fall():
