@@ -8,8 +8,8 @@ from twin.motion import unknowns as u
 from twin.motion.banded import NormalEquations
 from twin.motion.factors import Feet
 from twin.motion.rotations import UP
+from twin.motion.stances import Stances
 
-_LEAST_STANCE_S = 0.04
 _SEED = 10
 """This many footholds in a row must lie on a plane, which those on stairs or across a kerb do not."""
 _FLAT_M, _YIELDING_S = 0.005, 0.2
@@ -22,30 +22,12 @@ _USUAL_SLOPE, _ANY_SLOPE_STD = 0.07, 0.5
 
 
 @dataclass(frozen=True)
-class Footholds:
-    """One per stance, in the order of time. `knot` is its surest moment; `first` to `last` are its intervals."""
-
-    leg: np.ndarray
-    knot: np.ndarray
-    first: np.ndarray
-    last: np.ndarray
-
-
-def find_footholds(standing: np.ndarray, dt: float) -> Footholds:
-    edges = np.diff(standing.T.astype(int), prepend=0, append=0)
-    (leg, first), (_, last) = np.nonzero(edges > 0), np.nonzero(edges < 0)
-    order = np.argsort(first + last, kind="stable")
-    order = order[(last - first)[order] * dt >= _LEAST_STANCE_S]
-    return Footholds(leg[order], (first + last)[order] // 2, first[order], last[order])
-
-
-@dataclass(frozen=True)
 class Floors:
     """Planes through the centres of the feet that stood on them."""
 
-    footholds: Footholds
+    stances: Stances
     member: np.ndarray
-    """Each foothold's floor, or -1."""
+    """Each stance's floor, or -1."""
     origin: np.ndarray
     plane: np.ndarray
     """[floors, 3]: slope along x and y, and the height at `origin`."""
@@ -57,12 +39,12 @@ class Floors:
 
     def normals(self, intervals: int) -> np.ndarray:
         """[intervals, 4, 3]. Each foot keeps its foothold's normal until halfway to the next."""
-        normal, holds = np.tile(UP, (intervals, 4, 1)), self.footholds
+        normal, stances = np.tile(UP, (intervals, 4, 1)), self.stances
         up = np.column_stack([-self.plane[:, :2], np.ones(len(self))])
         up = np.vstack([up / np.linalg.norm(up, axis=1, keepdims=True), UP])
-        for leg in np.unique(holds.leg):
-            own = np.flatnonzero(holds.leg == leg)
-            halfway = (holds.last[own[:-1]] + holds.first[own[1:]]) / 2
+        for leg in np.unique(stances.leg):
+            own = np.flatnonzero(stances.leg == leg)
+            halfway = (stances.last[own[:-1]] + stances.first[own[1:]]) / 2
             normal[:, leg] = up[self.member[own[np.searchsorted(halfway, np.arange(intervals))]]]
         return normal
 
@@ -91,7 +73,7 @@ class Floors:
 
     def add_to(self, equations: NormalEquations, feet: Feet) -> None:
         on = self.member >= 0
-        floor, knot, leg = self.member[on], self.footholds.knot[on], self.footholds.leg[on]
+        floor, knot, leg = self.member[on], self.stances.middle[on], self.stances.leg[on]
         centre, plane = feet.centre[knot, leg], self.plane[floor]
         basis = np.column_stack([centre[:, :2] - self.origin[floor], np.ones(len(floor))])
         above = centre[:, 2] - np.sum(basis * plane, axis=1)
@@ -115,9 +97,9 @@ def _slope_places(floors: int) -> np.ndarray:
     return 3 * np.arange(floors)[:, None] + np.arange(2)
 
 
-def find_floors(footholds: Footholds, centre: np.ndarray, scatter: float) -> Floors:
+def find_floors(stances: Stances, centre: np.ndarray, scatter: float) -> Floors:
     """Grows planes from the flattest runs of footholds, forwards and backwards in time."""
-    points, tolerance = centre[footholds.knot, footholds.leg], max(_FLAT_M, scatter * _YIELDING_S)
+    points, tolerance = centre[stances.middle, stances.leg], max(_FLAT_M, scatter * _YIELDING_S)
     member, origins = np.full(len(points), -1), []
     planes: list[np.ndarray] = []
     runs = np.arange(len(points) - _SEED + 1)[:, None] + np.arange(_SEED)
@@ -130,7 +112,7 @@ def find_floors(footholds: Footholds, centre: np.ndarray, scatter: float) -> Flo
             origins.append(origin)
             planes.append(plane)
     shaped = np.reshape(origins, (-1, 2)), np.reshape(planes, (-1, 3))
-    return Floors(footholds, member, *shaped, np.zeros(len(planes), bool), tolerance)
+    return Floors(stances, member, *shaped, np.zeros(len(planes), bool), tolerance)
 
 
 def _grow(points: np.ndarray, seed: np.ndarray, free: np.ndarray, tolerance: float) -> np.ndarray:

@@ -16,6 +16,8 @@ from twin.robot import Robot
 KNOT_RATE_HZ = 100
 _MARGIN_S = 0.05
 _PUSH_MEMORY_S = 0.3
+_SENSORS_SILENT_S = 0.25
+"""Foot sensors that say nothing for this long are not used in that window."""
 
 
 @dataclass(frozen=True)
@@ -99,6 +101,7 @@ def read(session: Session, robot: Robot, time: np.ndarray, force_threshold: np.n
         inertial.add_lost(lost_to_clipping(robot, imu, joints, armature if inertial.has_gyro else None))
     if force_threshold is not None:
         sensors = around(session.channels["foot_force"], time)
-        loaded = frames.interpolate(knots, sensors.time, contact.force_size(sensors["force"])) > force_threshold
+        if np.diff(sensors.time.clip(0, span), prepend=0, append=span).max() < _SENSORS_SILENT_S:
+            loaded = frames.interpolate(knots, sensors.time, contact.force_size(sensors["force"])) > force_threshold
     resting, known = contact.at_rest(position, gyro, force, width), ~in_gap(knots, joints.time, width)
     return Readings(robot, knots, inertial, inertial.steps(knots), position, gyro, force, loaded, resting, known)

@@ -12,6 +12,7 @@ from twin.motion.inertial import integral
 from twin.motion.readings import Readings, averaged, in_gap, joint_velocity, slope
 from twin.motion.rotations import UP, skew
 from twin.motion.smoother import Smoothed
+from twin.motion.stances import throughout
 from twin.motion.trajectory import Motion
 from twin.state import State
 
@@ -91,7 +92,7 @@ def _contacts(readings: Readings, smoothed: Smoothed, time: np.ndarray) -> tuple
     loaded = contact.lasting(readings.loaded & readings.joints_known[:, None], brief)
     along, across, _ = smoothed.speeds
     # A foot that moves across the ground is landing, leaving, or hanging from a knee that rests on an edge.
-    sliding = loaded[1:] & loaded[:-1] & ~standing & (along > _SLIP_MS) & (across < _STEEPEST_SLIP * along)
+    sliding = throughout(loaded) & ~standing & (along > _SLIP_MS) & (across < _STEEPEST_SLIP * along)
     loaded = frames.interpolate(time, knots, loaded.astype(float)) > 0.5
     sliding = frames.interpolate(time, (knots[1:] + knots[:-1]) / 2, contact.lasting(sliding, brief).astype(float))
     return loaded, loaded & (sliding > 0.5)

@@ -8,9 +8,10 @@ from scipy.ndimage import maximum_filter1d, minimum_filter1d, uniform_filter1d
 from twin.motion import contact, factors
 from twin.motion import unknowns as u
 from twin.motion.banded import NormalEquations, Solution
-from twin.motion.floors import Floors, find_floors, find_footholds
+from twin.motion.floors import Floors, find_floors
 from twin.motion.readings import Readings
 from twin.motion.rotations import UP
+from twin.motion.stances import find_stances, throughout
 from twin.motion.trust import FootSpeeds, Trust, trust_feet
 
 _FIRST_SCATTER_MS = 0.2
@@ -64,7 +65,7 @@ class _Smoother:
         self.floors: Floors | None = None
         possible, likely = self._feet_on_ground()
         self.candidates, self.guess = (
-            _throughout((feet | readings.resting[:, None]) & readings.joints_known[:, None])
+            throughout((feet | readings.resting[:, None]) & readings.joints_known[:, None])
             for feet in (possible, likely)
         )
         self.trust = Trust(np.full(len(self.guess), _FIRST_SCATTER_MS), 1.0 * self.guess, 1.0 * self.guess)
@@ -135,13 +136,10 @@ class _Smoother:
 
     def find_floors(self) -> None:
         loaded = self.readings.loaded
-        standing = self.trust.standing if loaded is None else self.trust.standing & _throughout(loaded)
-        self.floors = find_floors(find_footholds(standing, self.dt), self.feet.centre, self.walking_scatter())
+        standing = self.trust.standing if loaded is None else self.trust.standing & throughout(loaded)
+        stances = find_stances(standing, self.readings.knots)
+        self.floors = find_floors(stances, self.feet.centre, self.walking_scatter())
 
     def judge_floors(self, step: Solution) -> None:
         if self.floors:
             self.floors = self.floors.judged(step.shared_covariance[u.CONSTANTS :, u.CONSTANTS :])
-
-
-def _throughout(at_knots: np.ndarray) -> np.ndarray:
-    return at_knots[1:] & at_knots[:-1]

@@ -4,6 +4,7 @@ import numpy as np
 
 from recorder.errors import MissingChannel
 from twin.motion.readings import in_gap
+from twin.motion.stances import runs
 
 RATE_HZ = 200
 _KEPT_OF_PAUSE_S = 5.0
@@ -33,8 +34,7 @@ def stretches(time: np.ndarray, imu_time: np.ndarray, joint_time: np.ndarray) ->
     half = (time[1] - time[0]) / 2
     broken = in_gap(time, imu_time, _IMU_BREAK_S) | in_gap(time, joint_time, _JOINT_BREAK_S)
     broken |= (time < imu_time[0] - half) | (time > imu_time[-1] + half)
-    padded = np.pad(broken, 1, constant_values=True)
-    edges = np.flatnonzero(padded[1:] != padded[:-1]).reshape(-1, 2)
+    edges = runs(~broken)
     samples = np.searchsorted(imu_time, time[edges[:, 1] - 1]) - np.searchsorted(imu_time, time[edges[:, 0]])
     enough = (edges[:, 1] - edges[:, 0] >= _LEAST_SAMPLES) & (samples >= _LEAST_SAMPLES - 1)
     return [slice(start, stop) for start, stop in edges[enough]]

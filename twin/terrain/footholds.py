@@ -4,12 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from twin.motion.stances import find_stances, throughout
 from twin.motion.trajectory import Motion
 from twin.robot import Robot
 
 STD_M = 0.002
 """Of a sole's height, from the leg's kinematics and the foot's give."""
-_LEAST_STANCE_S, _FASTEST_MS = 0.04, 0.35
+_FASTEST_MS = 0.35
 _LONGEST_STANCE_S = 1.0
 """A longer one is cut up, so that every stretch of the session has its own footholds."""
 _LONGEST_STRIDE_M = 0.6
@@ -55,16 +56,8 @@ def find_footholds(motion: Motion, robot: Robot) -> Footholds:
     speed = np.linalg.norm(np.gradient(feet, motion.time, axis=0), axis=-1)
     usable = (motion.state.world_from_base[:, 2, 2] > 0.2) & np.isfinite(motion.velocity_std).all(1)
     firm = motion.contact & ~motion.slipping & (speed < _FASTEST_MS) & usable[:, None]
-    piece = (motion.time - motion.time[0]) // _LONGEST_STANCE_S
-    stances = [np.empty((0, 5))]
-    for leg in range(4):
-        first = np.flatnonzero(np.diff(firm[:, leg], prepend=False) | (np.diff(piece, prepend=-1) > 0))
-        last = np.append(first[1:], len(piece)) - 1
-        stood = firm[first, leg] & (motion.time[last] - motion.time[first] >= _LEAST_STANCE_S)
-        rows = np.linspace(first[stood], last[stood], 7)[1:-1].astype(int)
-        stances.append(
-            np.column_stack([motion.time[rows[2]], np.full(stood.sum(), leg), np.median(feet[rows, leg], 0)])
-        )
-    table = np.concatenate(stances)
-    table = table[np.argsort(table[:, 0], kind="stable")]
-    return Footholds(table[:, 0], table[:, 1].astype(int), table[:, 2:] - [0, 0, robot.foot_radius])
+    uncut = np.diff((motion.time - motion.time[0]) // _LONGEST_STANCE_S) == 0
+    stances = find_stances(throughout(firm) & uncut[:, None], motion.time)
+    rows = np.linspace(stances.first, stances.last, 7)[1:-1].astype(int)
+    sole = np.median(feet[rows, stances.leg], 0) - [0, 0, robot.foot_radius]
+    return Footholds(motion.time[stances.middle], stances.leg, sole)

@@ -5,6 +5,7 @@ from itertools import pairwise
 
 import numpy as np
 
+from twin.motion.stances import runs
 from twin.motion.trajectory import Motion
 from twin.state import fallen
 
@@ -31,10 +32,10 @@ def trusted(motion: Motion) -> tuple[Motion, np.ndarray]:
     or the log resumes. Its position has slipped by then, so ground seen later does not line up with ground before."""
     time, lost = motion.time, np.isnan(motion.velocity_std.sum(1))
     for rows, least_s in ((fallen(motion.state, -np.inf), 0), (motion.contact.sum(1) == 0, _LONGEST_FLIGHT_S)):
-        for first, last in _runs(rows):
+        for first, last in runs(rows) - [0, 1]:
             if time[last] - time[first] >= least_s and not rows.all():
                 lost[slice(*np.searchsorted(time, [time[first] - _TUMBLE_S, time[last] + _TUMBLE_S]))] = True
-    found = [time[last] for first, last in _runs(lost) if time[last] - time[first] > _TUMBLE_S and first > 0]
+    found = [time[stop - 1] for first, stop in runs(lost) if time[stop - 1] - time[first] > _TUMBLE_S and first > 0]
     lost |= _struggling(motion)
     return replace(motion, velocity_std=np.where(lost[:, None], np.nan, motion.velocity_std)), np.array(found)
 
@@ -47,11 +48,6 @@ def _struggling(motion: Motion) -> np.ndarray:
     lately = (total - total[before]) / np.maximum(np.arange(len(time)) - before, 1)
     walking = doubt[~stalled & (doubt > 0)]
     return stalled & (lately > _STRUGGLE_DOUBT * (np.quantile(walking, 0.25) if len(walking) else np.inf))
-
-
-def _runs(rows: np.ndarray) -> np.ndarray:
-    """[n, 2]: the first and last index of each run of True."""
-    return np.flatnonzero(np.diff(rows, prepend=False, append=False)).reshape(-1, 2) - [0, 1]
 
 
 def key_times(motion: Motion, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:

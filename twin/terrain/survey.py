@@ -55,9 +55,8 @@ def survey(session: Session, robot: Robot, motion: Motion) -> Survey:
         nearby = _corrected(_between(sound, *context), drift)
         if seen:
             # A tumble's frames help to follow the robot, but would smear the map.
-            seen[0].disparity[np.isnan(np.interp(time[stretch.context], nearby.time, nearby.velocity_std[:, 0]))] = (
-                np.nan
-            )
+            unsound = np.isnan(np.interp(time[stretch.context], nearby.time, nearby.velocity_std[:, 0]))
+            seen[0].disparity[unsound] = np.nan
         own = _between(nearby, span[stretch.own.start], span[stretch.own.stop])
         ground, path = _ground(robot, nearby, own, seen), np.column_stack([own.time, own.state.position[:, :2]])
         maps.append(LocalMap.of(ground, path, joined=stretch.context.start < stretch.own.start))

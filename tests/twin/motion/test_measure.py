@@ -108,6 +108,13 @@ def test_foot_sensors_in_any_unit(trot, robot, thinned, velocity_error, dead):
     assert motion.contact.mean(0).min() > 0.4
 
 
+def test_foot_sensors_that_fall_silent_give_way_to_the_torques(trot, motion, robot):
+    session, truth = trot
+    sensors = Channel(truth.time, {"force": np.linalg.norm(truth.reading.foot_force, axis=-1)}).rows(slice(600))
+    found = measure_motion(replace(session, channels=session.channels | {"foot_force": sensors}), robot)
+    assert np.mean(found.contact == motion.contact) > 0.95
+
+
 def test_an_imu_that_is_mounted_turned(trot, robot, velocity_error):
     session, truth = trot
     mount, imu = Rotation.from_euler("xyz", [180, 10, 90], degrees=True), session.channels["imu"]
