@@ -7,6 +7,7 @@ import sys
 import time
 from collections import Counter
 from collections.abc import Callable
+from functools import partial
 from itertools import product
 from pathlib import Path
 from tempfile import TemporaryDirectory
@@ -20,7 +21,7 @@ from analysis.courses import course
 from analysis.demo import OBSTACLES, POLICY
 from analysis.options import Options
 from analysis.perception import Rerun, perception_gap
-from analysis.results import find_results
+from analysis.results import ObstacleResult, find_results
 from analysis.simulated import ordinary_robot, simulate_session
 from analysis.study import Setup, Study
 from policies.depth import prepare_depth
@@ -35,7 +36,7 @@ from twin.parameters import batch
 from twin.robot import load_robot
 from twin.simulators.mujoco_batch import MujocoSimulator
 
-SECONDS = 12
+SECONDS, REPEATS = 12, 3
 DEPTH_FAULTS = {
     "none": {},
     "30% holes": {"camera_hole_share": 0.3},
@@ -85,35 +86,31 @@ def plain_loop(study: Study) -> float:
 
 
 def speeds(folder: Path) -> pd.Series:
-    """Simulated seconds per CPU second, summed over the robots."""
+    """Simulated seconds per CPU second, summed over the robots: the best of a few turns each."""
     made = study_of()
     write_session(folder / "session.mcap", made.session)
     study = Study(read_session(folder / "session.mcap"), made.setup)
-    twins, obstacle = study.twins.as_trained(), study.obstacles[0]
-
-    def pace(job: Callable[[], float]) -> float:
-        job()
-        start = time.process_time()
-        return job() / (time.process_time() - start)
-
-    def twins_at_obstacle(count: int) -> float:
-        return count * np.ptp(twins.attempt(obstacle, batch(study.nominal, count))[0].time)
+    twins, obstacle, (first, *_, last) = study.twins.as_trained(), study.obstacles[0], study.runs[0].state_time
+    whole_run = obstacle.model_copy(update={"start": first, "end": last, "goal": None})
 
     def by_hand() -> float:
         assert plain_loop(study) > 3, "the plain loop must get over the first step"
         return SECONDS
 
-    return pd.Series(
-        {
-            "policy on the log": pace(
-                lambda: np.ptp(replay_logged(study.policy, study.robot, study.session, study.attempts[0]).time)
-            ),
-            "plain loop": pace(by_hand),
-            "one twin": pace(lambda: twins_at_obstacle(1)),
-            "8 twins": pace(lambda: twins_at_obstacle(8)),
-            "64 twins": pace(lambda: twins_at_obstacle(64)),
-        }
-    )
+    def on_the_log() -> float:
+        return np.ptp(replay_logged(study.policy, study.robot, study.session, study.attempts[0]).time)
+
+    def run(where: ObstacleResult, count: int) -> float:
+        return twins.attempt(where, batch(study.nominal, count))[0].steps.sum() * study.policy.period_s
+
+    def pace(job: Callable[[], float]) -> float:
+        start = time.process_time()
+        return job() / (time.process_time() - start)
+
+    jobs = {"policy on the log": on_the_log, "plain loop, the whole run": by_hand}
+    jobs |= {f"{count} twin(s), the whole run": partial(run, whole_run, count) for count in (1, 3, 8)}
+    jobs |= {f"{count} twin(s), one obstacle": partial(run, obstacle, count) for count in (1, 8, 64)}
+    return pd.DataFrame([{name: pace(job) for name, job in jobs.items()} for _ in range(REPEATS)]).max()
 
 
 def planted_gaps(seeds: range) -> pd.DataFrame:

@@ -2,7 +2,6 @@
 
 import numba
 import numpy as np
-from scipy.spatial.transform import Rotation
 
 GRAVITY = 9.81
 
@@ -26,8 +25,10 @@ def _matrices(quaternions: np.ndarray) -> np.ndarray:
 
 def matrix_from_rpy_deg(rpy_deg: np.ndarray | tuple[float, ...]) -> np.ndarray:
     """Rz(yaw) Ry(pitch) Rx(roll)."""
-    rotation = Rotation.from_euler("xyz", np.reshape(rpy_deg, (-1, 3)), degrees=True)
-    return rotation.as_matrix().reshape(*np.shape(rpy_deg)[:-1], 3, 3)
+    half = np.radians(rpy_deg).T / 2
+    (cr, cp, cy), (sr, sp, sy) = np.cos(half), np.sin(half)
+    x, y, z, w = sr * cp, cr * sp, -sr * sp, cr * cp
+    return matrix(np.array([cy * x - sy * y, cy * y + sy * x, cy * z + sy * w, cy * w - sy * z]).T)
 
 
 def rotate(outer_from_inner: np.ndarray, vectors: np.ndarray) -> np.ndarray:
@@ -50,19 +51,23 @@ def wrap(angle: np.ndarray) -> np.ndarray:
 
 def interpolate(time: np.ndarray, known_time: np.ndarray, values: np.ndarray) -> np.ndarray:
     """Linear along the first axis of `values`, held at both ends."""
-    time = np.asarray(time, float)
-    if len(known_time) == 1:
-        return np.broadcast_to(values[0], (*time.shape, *values.shape[1:])).copy()
-    before = np.clip(np.searchsorted(known_time, time, "right") - 1, 0, len(known_time) - 2)
-    share = np.clip((time - known_time[before]) / (known_time[before + 1] - known_time[before]), 0, 1)
-    return values[before] + share.reshape(*time.shape, *[1] * (values.ndim - 1)) * (values[before + 1] - values[before])
+    before, after, share = _neighbours(time, known_time)
+    return values[before] + share.reshape(*share.shape, *[1] * (values.ndim - 1)) * (values[after] - values[before])
 
 
 def interpolate_quaternions(time: np.ndarray, known_time: np.ndarray, quat_xyzw: np.ndarray) -> np.ndarray:
     """For closely spaced samples, where a normalised blend is as good as slerp."""
-    time = np.asarray(time, float)
-    place = np.interp(time, known_time, np.arange(len(known_time)))
-    before, after = quat_xyzw[np.floor(place).astype(int)], quat_xyzw[np.ceil(place).astype(int)]
+    *rows, share = _neighbours(time, known_time)
+    before, after = (quat_xyzw[row] for row in rows)
     after = np.where(np.sum(before * after, -1, keepdims=True) < 0, -after, after)
-    blend = before + (place % 1)[..., None] * (after - before)
+    blend = before + share[..., None] * (after - before)
     return blend / np.linalg.norm(blend, axis=-1, keepdims=True)
+
+
+def _neighbours(time: np.ndarray, known_time: np.ndarray) -> tuple[np.ndarray, np.ndarray, np.ndarray]:
+    """The rows before and after each time, and its share of the way between them."""
+    time, before = np.asarray(time, float), np.searchsorted(known_time[1:-1], time, "right")
+    if len(known_time) == 1:
+        return before, before, np.zeros_like(time)
+    share = (time - known_time[before]) / (known_time[before + 1] - known_time[before])
+    return before, before + 1, share.clip(0, 1)

@@ -16,7 +16,7 @@ from recorder.reader import read_session
 from recorder.session import Channel, Session
 from twin.clock import align
 from twin.motion.measure import measure_motion
-from twin.robot import Robot
+from twin.robot import robot_of
 
 _WIDEST_TABLE = 2000
 
@@ -83,5 +83,5 @@ def _labels(kind: str, signal: str, shape: tuple[int, ...], joints: tuple[str, .
 
 
 def _write_path(session: Session, path: Path) -> None:
-    motion = measure_motion(session, Robot(session.robot))
+    motion = measure_motion(session, robot_of(session.robot))
     np.savetxt(path, np.column_stack([motion.time, motion.state.position, motion.state.quat_xyzw]), "%.6f")

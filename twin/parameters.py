@@ -7,6 +7,7 @@ import numpy as np
 from numpy.typing import ArrayLike
 
 from recorder.errors import InputError
+from twin.actuator import MAX_DELAY_S
 from twin.robot import Robot
 
 Parameters = dict[str, np.ndarray]
@@ -22,8 +23,15 @@ class Parameter:
     nominal: float | Callable[[Robot], ArrayLike]
     least: float = -np.inf
     """The lowest value that makes physical sense."""
+    most: float = np.inf
+    """The highest that can be simulated."""
     of_the_day: bool = False
     """It belongs to the place or the day, so no recording is a reason to narrow its range."""
+
+    def check_most(self, values: np.ndarray, source: str = "") -> None:
+        if values.max() > self.most:
+            highest, most = (f"{value:g} {self.unit}".strip() for value in (values.max(), self.most))
+            raise InputError(f"{source}{self.name} reaches {highest}, but at most {most} can be simulated.")
 
 
 def _in_model(field: str) -> Callable[[Robot], ArrayLike]:
@@ -47,7 +55,9 @@ _ROWS = (
     Parameter("joint_torque_bias_nm", 12, "N·m", "A steady torque that the model lacks, as from cables", 0),
     Parameter("no_load_speed_rads", 12, "rad/s", "The speed at which a motor has no driving torque left", np.inf, 1),
     Parameter("stall_torque_factor", 12, "", "Torque-speed line at zero speed, over the torque limit", 1.5, 1),
-    Parameter("action_delay_s", 1, "s", "From the state that the policy read until its target takes effect", 0, 0),
+    Parameter(
+        "action_delay_s", 1, "s", "From the state that the policy read until its target takes effect", 0, 0, MAX_DELAY_S
+    ),
     Parameter("initial_joint_factor", 1, "", "The pose at the start over the default pose", 1, 0, of_the_day=True),
     Parameter("encoder_offset_rad", 12, "rad", "Reported minus true joint angle", 0),
     Parameter("gyro_bias_rads", 3, "rad/s", "Reported minus true angular velocity", 0),
@@ -58,9 +68,9 @@ _ROWS = (
     Parameter("joint_velocity_noise_rads", 1, "rad/s", "Standard deviation of the joint rates", 0, 0),
     Parameter("camera_position_m", 3, "m", "The optical centre in the base frame", _described("camera_position_m")),
     Parameter("camera_rpy_deg", 3, "°", "Roll, pitch (down is positive) and yaw", _described("camera_rpy_deg")),
-    Parameter("camera_horizontal_fov_deg", 1, "°", "The depth image's horizontal field of view", 87, 1),
+    Parameter("camera_horizontal_fov_deg", 1, "°", "The depth image's horizontal field of view", 87, 1, 179),
     Parameter("camera_subpixel_noise_px", 1, "px", "Standard deviation of disparity", 0, 0),
-    Parameter("camera_hole_share", 1, "", "Share of pixels lost to random holes", 0, 0, of_the_day=True),
+    Parameter("camera_hole_share", 1, "", "Share of pixels lost to random holes", 0, 0, 1, of_the_day=True),
     Parameter("camera_min_range_m", 1, "m", "Nearer surfaces give no data; 0 is a camera with no blind zones", 0, 0),
     Parameter("camera_stamp_offset_s", 1, "s", "A frame's timestamp minus the true time of its exposure", 0),
     Parameter("depth_age_s", 1, "s", "From exposure until the policy takes the frame in, on average", 0, 0),
@@ -91,6 +101,7 @@ def with_values(parameters: Parameters, values: dict[str, ArrayLike]) -> Paramet
             )
         if not (numbers >= row.least).all() or (np.isinf(numbers) & (numbers != row.nominal)).any():
             raise InputError(f"{name} must be finite and at least {row.least:g}, not {numbers.tolist()}.")
+        row.check_most(numbers)
         changed[name] = np.resize(numbers, row.size)
     return changed
 
@@ -102,6 +113,14 @@ def batch(parameters: Parameters, count: int) -> Parameters:
 def stack(robots: list[Parameters]) -> Parameters:
     """Single robots or batches, joined into one batch."""
     return {name: np.vstack([one[name] for one in robots]) for name in robots[0]}
+
+
+def torso(robot: Robot, robots: Parameters) -> tuple[np.ndarray, np.ndarray]:
+    """The mass [count] and centre of mass [count, 3] of each torso of a batch, with its payload."""
+    bare, payload = robot.model.body_mass[robot.base_id], robots["payload_kg"][:, 0]
+    if (payload <= -bare).any():
+        raise InputError(f"A payload_kg of {payload.min():g} leaves the model's torso of {bare:g} kg no mass.")
+    return bare + payload, robot.model.body_ipos[robot.base_id] + robots["torso_com_shift_m"]
 
 
 @dataclass(frozen=True)

@@ -30,6 +30,7 @@ def parse_ranges(entries: Any, source: str) -> Ranges:
             raise InputError(f"{source}: {name} must be [low, high], or {row.size} such pairs, not {entry!r}.")
         if (pairs[:, 0] > pairs[:, 1]).any() or (pairs < row.least).any():
             raise InputError(f"{source}: {name} needs {row.least:g} <= low <= high, not {entry!r}.")
+        row.check_most(pairs, f"{source}: ")
         ranges[name] = pairs if len(pairs) == 1 else np.resize(pairs, (row.size, 2))
     return ranges
 

@@ -35,10 +35,7 @@ class Robot:
         self.joint_range = model.jnt_range[self.joint_ids]
         self.mass = float(model.body_subtreemass[self.base_id])
 
-        zero_pose = mujoco.MjData(model)
-        zero_pose.qpos[:] = 0
-        zero_pose.qpos[3] = 1
-        mujoco.mj_kinematics(model, zero_pose)
+        zero_pose = self.posed(np.zeros(12))
         self._check_legs(zero_pose.xanchor[self.joint_ids[::3]])
         self.foot_geom_ids = np.array([self._foot_geom(zero_pose, knee) for knee in self.joint_ids[2::3]])
         self.foot_radius = float(model.geom_size[self.foot_geom_ids, 0].mean())
@@ -46,22 +43,40 @@ class Robot:
         self.kinematics = Kinematics(anchors, axes, zero_pose.geom_xpos[self.foot_geom_ids])
 
     def spec(self, visuals: bool = False) -> mujoco.MjSpec:
-        """A fresh copy of the model on a free base, without the file's own ground, actuators and sensors."""
+        """A fresh copy of the model on a free base, without the file's own ground, contacts, actuators and sensors."""
         spec = mujoco.MjSpec.from_file(str(self.model_path))
-        spec.compiler.fusestatic = False
+        hinges = [joint.name for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_HINGE]
+        if set(hinges) != set(self.joints):
+            raise InputError(f"{self.model_path} has the joints {hinges}, but the description has {list(self.joints)}.")
+        for drive in spec.actuators:
+            if drive.trntype == mujoco.mjtTrn.mjTRN_JOINT and drive.target in hinges:
+                joint = spec.joint(drive.target)
+                joint.armature += drive.armature * drive.gear[0] ** 2
+                joint.damping[0] += drive.damping[0] * drive.gear[0] ** 2
         looks = [geom for geom in spec.geoms if not (visuals or geom.contype or geom.conaffinity)]
-        for element in [*spec.sensors, *spec.actuators, *spec.keys, *looks]:
+        for element in [*spec.sensors, *spec.actuators, *spec.keys, *spec.pairs, *spec.excludes, *looks]:
             spec.delete(element)
         used = {geom.meshname for geom in spec.geoms}
         for element in [*spec.worldbody.geoms, *(mesh for mesh in spec.meshes if mesh.name not in used)]:
             spec.delete(element)
-        hinges = [joint.name for joint in spec.joints if joint.type == mujoco.mjtJoint.mjJNT_HINGE]
-        if set(hinges) != set(self.joints):
-            raise InputError(f"{self.model_path} has the joints {hinges}, but the description has {list(self.joints)}.")
+        for number, geom in enumerate(geom for geom in spec.geoms if geom.contype or geom.conaffinity):
+            geom.name = geom.name or f"solid_{number}"
         base = spec.worldbody.first_body()
         if not base.joints:
             base.add_freejoint()
+        # Many URDFs hang their trunk from an empty root link. The torso is all that is fixed to the root, as one body.
+        spec.compiler.fusestatic = True
+        for hip in self.joints[::3]:
+            for link in spec.joint(hip).parent.find_all("body"):
+                link.fuse = False
         return spec
+
+    def posed(self, joint_position: np.ndarray) -> mujoco.MjData:
+        """Where the links are, in the base frame."""
+        data = mujoco.MjData(self.model)
+        data.qpos[:7], data.qpos[self.qpos_ids] = [0, 0, 0, 1, 0, 0, 0], joint_position
+        mujoco.mj_fwdPosition(self.model, data)
+        return data
 
     def _check_legs(self, hips: np.ndarray) -> None:
         """Joints in another order would give wrong kinematics without any other sign."""

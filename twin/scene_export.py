@@ -3,7 +3,6 @@
 from dataclasses import dataclass
 from itertools import pairwise
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 from scipy.spatial.transform import Rotation
@@ -11,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from recorder.errors import InputError
 from twin import frames, scan
 from twin.scene import Scene
+from twin.stored import stored_arrays
 
 FORMAT_VERSION = 1
 FILE_NAME = "boxes.npz"
@@ -40,15 +40,10 @@ class Course:
 def load_course(path: Path | str) -> Course:
     """From a folder that `pietwin export-scene` wrote, or its file of boxes."""
     path = Path(path) / FILE_NAME if Path(path).is_dir() else Path(path)
-    try:
-        with np.load(path) as stored:
-            if stored["format_version"] != FORMAT_VERSION:
-                raise InputError(f"{path} has format version {stored['format_version']}: it needs a newer PIE Twin.")
-            scene = Scene(*(stored[name].astype(float) for name in ("centre", "half", "quat_xyzw")))
-            course = Course(scene, str(stored["kind"]), float(stored["size_m"]), float(stored["length_m"]))
-            numbers = np.hstack([scene.centre, scene.half, scene.quat_xyzw]).reshape(len(scene), 10)
-    except (OSError, EOFError, ValueError, TypeError, KeyError, BadZipFile) as error:
-        raise InputError(f"{path} is not a course from `pietwin export-scene`: {error}") from error
+    with stored_arrays(path, FORMAT_VERSION, "a course from `pietwin export-scene`") as stored:
+        scene = Scene(*(stored[name].astype(float) for name in ("centre", "half", "quat_xyzw")))
+        course = Course(scene, str(stored["kind"]), float(stored["size_m"]), float(stored["length_m"]))
+        numbers = np.hstack([scene.centre, scene.half, scene.quat_xyzw]).reshape(len(scene), 10)
     if not 0 < len(scene) <= MAX_BOXES:
         raise InputError(f"{path} has {len(scene)} boxes, but a course needs 1 to {MAX_BOXES}.")
     sound = np.isfinite(numbers).all() and (scene.half > 0).all() and scene.quat_xyzw.any(1).all()

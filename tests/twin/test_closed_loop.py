@@ -4,7 +4,8 @@ import numpy as np
 import pytest
 
 from policies.runtime import load_policy
-from twin.parameters import batch, nominal
+from recorder.errors import InputError
+from twin.parameters import batch, nominal, with_values
 from twin.replay.closed_loop import Launch, Outcome, run_twins
 from twin.replay.operator import Operator, Route
 from twin.robot import load_robot
@@ -18,13 +19,13 @@ FORWARD = np.tile([SPEED, 0, 0], (len(TIME), 1))
 STRAIGHT = Route(TIME, np.outer(TIME, [SPEED, 0]), 0 * TIME, FORWARD)
 
 
-def run(scene, route=STRAIGHT, goal=None, seen_until_x=np.inf, steer=True):
+def run(scene, route=STRAIGHT, goal=None, seen_until_x=np.inf, steer=True, **values):
     robot = load_robot("lite3")
     controller = load_policy("lite3_vendor_ppo").controller(robot, 2)
     start = standing(robot, controller.default_pose[None])[0]
     launch = Launch(0, start, controller.default_pose, TIME[-1], 0, goal and np.array(goal))
     simulator, operator = MujocoSimulator(robot, scene, 2, 0.005), Operator(route, 0, 2, steer)
-    parameters, rng = batch(nominal(robot), 2), np.random.default_rng(0)
+    parameters, rng = batch(with_values(nominal(robot), values), 2), np.random.default_rng(0)
     return run_twins(simulator, controller, parameters, launch, operator, lambda xy: xy[..., 0] < seen_until_x, rng)
 
 
@@ -53,3 +54,32 @@ def test_the_operator_holds_a_bend_that_the_recorded_commands_do_not():
 
     assert off_path(run(Scene.floor(), bend)) < 0.6
     assert off_path(run(Scene.floor(), bend, steer=False)) > 1.5
+
+
+@pytest.mark.parametrize(
+    ("values", "message"),
+    [
+        ({"motor_strength": 30}, "diverged"),
+        ({"payload_kg": -5.7}, "no mass"),
+        ({"joint_velocity_noise_rads": 1e39}, "not a number"),
+    ],
+)
+@pytest.mark.filterwarnings("ignore:overflow")
+def test_a_twin_that_blows_up_gets_no_outcome(values, message, tmp_path, monkeypatch):
+    monkeypatch.chdir(tmp_path)  # MuJoCo logs its warnings there
+    with pytest.raises(InputError, match=message):
+        run(Scene.floor(), goal=[2, 0], **values)
+
+
+def test_a_finished_twin_stands_still_and_changes_nothing_for_the_others():
+    def beside(wanted):
+        robot = load_robot("lite3")
+        simulator, pose = MujocoSimulator(robot, Scene.floor(), 2, 0.005), np.tile(robot.stand_pose, (2, 1))
+        simulator.configure(batch(nominal(robot), 2), np.full(12, 30), np.ones(12))
+        simulator.reset(standing(robot, pose))
+        return simulator.advance(np.tile(robot.stand_pose + 0.2, (2, 40, 1)), wanted).joint_position - pose
+
+    both, second = beside(None), beside(np.array([False, True]))
+    assert not second[0].any()
+    assert np.abs(second[1]).max() > 0.1
+    np.testing.assert_array_equal(second[1], both[1])

@@ -14,7 +14,7 @@ def entries(draw):
     chosen = {}
     for name in draw(st.lists(st.sampled_from(list(TABLE)), unique=True, max_size=5)):
         row = TABLE[name]
-        pair = st.lists(st.floats(max(row.least, -1e3), 1e3), min_size=2, max_size=2).map(sorted)
+        pair = st.lists(st.floats(max(row.least, -1e3), min(row.most, 1e3)), min_size=2, max_size=2).map(sorted)
         count = draw(st.sampled_from([1, min(3, row.size), row.size]))
         chosen[name] = draw(st.lists(pair, min_size=count, max_size=count))
     return chosen
@@ -61,6 +61,7 @@ def test_three_values_serve_every_leg():
         ("kp_factor: [[0, 1], [0, 1]]", "12 such pairs"),
         ("friction: [2, 1]", "low <= high"),
         ("friction: [-1, 1]", "0 <= low"),
+        ("action_delay_s: [0, 15]", "reaches 15 s, but at most 0.25 s"),
         ("friction: !!python/object/apply:os.getpid []", "not valid YAML"),
     ],
 )
@@ -71,7 +72,8 @@ def test_a_bad_file_names_its_fault(tmp_path, text, message):
 
 
 @pytest.mark.parametrize(
-    "values", [{"friction": -1}, {"payload_kg": np.nan}, {"friction": np.inf}, {"kp_factor": [1, 2]}]
+    "values",
+    [{"friction": -1}, {"payload_kg": np.nan}, {"friction": np.inf}, {"kp_factor": [1, 2]}, {"action_delay_s": 0.3}],
 )
 def test_an_impossible_value_is_refused(values):
     with pytest.raises(InputError, match=next(iter(values))):

@@ -1,10 +1,15 @@
+from dataclasses import replace
+
 import numpy as np
 import pytest
 import yaml
 
 from recorder.description import RobotDescription, load_description
 from recorder.errors import InputError
-from twin.robot import load_robot
+from twin.parameters import nominal
+from twin.robot import Robot, load_robot
+from twin.simulators.conformance import check_backend
+from twin.simulators.mujoco_batch import MujocoSimulator
 
 GO2 = load_description("go2").to_dict()
 
@@ -75,3 +80,21 @@ def test_a_bad_model_names_its_fault(tmp_path, edit, message):
 def test_an_unknown_name_lists_the_bundled_robots():
     with pytest.raises(InputError, match="go1, go2, lite3"):
         load_robot("spot")
+
+
+def test_the_torso_is_all_that_is_fixed_to_the_root(tmp_path):
+    """As in Unitree's URDFs, whose trunk hangs from an empty link."""
+    lite3 = load_robot("lite3")
+    root = '<link name="base"/><joint name="j" type="fixed"><parent link="base"/><child link="TORSO"/></joint>'
+    text = lite3.model_path.read_text().replace('<link name="TORSO">', root + '<link name="TORSO">')
+    (tmp_path / "rooted.urdf").write_text(text.replace("../meshes/", f"{lite3.model_path.parents[1]}/meshes/"))
+    rooted = Robot(replace(lite3.description, model=str(tmp_path / "rooted.urdf")))
+    assert [check.name for check in check_backend(MujocoSimulator, rooted) if not check.passed] == []
+    assert rooted.model.body_mass[rooted.base_id] == pytest.approx(5.6056)
+
+
+def test_a_rotor_that_the_actuator_declares_stays_with_its_joint(tmp_path):
+    rotor = '<actuator><motor joint="FL_calf_joint" gear="10" armature="0.0002" damping="0.001"/></actuator></mujoco>'
+    theirs, plain = nominal(own_robot(tmp_path, ("</mujoco>", rotor))), nominal(load_robot("go2"))
+    added = [theirs[name] - plain[name] for name in ("armature_kgm2", "joint_damping_nms")]
+    np.testing.assert_allclose(added, np.outer([0.02, 0.1], np.arange(12) == 2), atol=1e-12)

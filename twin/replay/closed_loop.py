@@ -6,6 +6,7 @@ from enum import IntEnum
 
 import numpy as np
 
+from recorder.errors import InputError
 from twin.actuator import DelayLine
 from twin.controller import Controller, View, sense
 from twin.depth import as_d435i
@@ -53,7 +54,7 @@ class Rollout:
     observation: np.ndarray
     outcome: np.ndarray
     steps: np.ndarray
-    """How many rows came before each twin's outcome."""
+    """How many rows came before each twin's outcome. Its later rows mean nothing."""
     route_time: np.ndarray
     """How far along the route each twin got, on the recording's clock."""
 
@@ -70,24 +71,25 @@ class _Camera:
 
     def __init__(self, simulator: Simulator, controller: Controller, view: View, parameters: Parameters) -> None:
         self.simulator, self.controller, self.view, self.parameters = simulator, controller, view, parameters
-        self.lag = np.round(parameters["depth_age_s"][:, 0] / controller.period_s).astype(int)
+        lags = np.round(parameters["depth_age_s"][:, 0] / controller.period_s).astype(int)
+        self.twins_by_lag = {int(lag): lags == lag for lag in np.unique(lags)}
         self.first = simulator.depth(view)
         self.waiting: dict[int, np.ndarray] = {}
 
     def frame(self, step: int, rng: np.random.Generator) -> np.ndarray | None:
         until = self.controller.steps_until_depth()
-        due = self.lag % self.controller.depth_every_steps == until
-        if due.any():
+        if due := [lag for lag in self.twins_by_lag if lag % self.controller.depth_every_steps == until]:
             images = self.simulator.depth(self.view)
-            for lag in np.unique(self.lag[due]):
-                self.waiting.setdefault(step + lag, self.first.copy())[self.lag == lag] = images[self.lag == lag]
+            for lag in due:
+                twins = self.twins_by_lag[lag]
+                self.waiting.setdefault(step + lag, self.first.copy())[twins] = images[twins]
         return None if until else as_d435i(self.waiting.pop(step, self.first), self.parameters, rng)
 
 
 class _Judge:
     def __init__(self, launch: Launch, count: int, period_s: float, known: Callable[[np.ndarray], np.ndarray]) -> None:
         self.launch, self.period_s, self.known = launch, period_s, known
-        self.outcome = np.zeros(count, int)
+        self.outcome, self.running = np.zeros(count, int), np.ones(count, bool)
         self.last_gain = np.tile(launch.state.position[:2], (count, 1))
         self.stalled_s, self.lost_s = np.zeros(count), np.zeros(count)
 
@@ -106,8 +108,9 @@ class _Judge:
             Outcome.LEFT_MAP: self.lost_s > _LOST_S,
             Outcome.STUCK: self.stalled_s > _STUCK_S,
         }
-        running = self.outcome == Outcome.RUNNING
-        self.outcome[running] = np.select(list(verdicts.values()), list(verdicts))[running]
+        for outcome, met in verdicts.items():
+            self.outcome[self.running & met] = outcome
+            self.running &= ~met
 
     def _past_goal(self, xy: np.ndarray) -> np.ndarray:
         goal = self.launch.goal_xy
@@ -155,15 +158,17 @@ def run_twins(
         command = operator.command(reading, period)
         readings.append(reading)
         decisions.append(controller.act(sense(reading, parameters, rng), command, depth))
-        running = judge.outcome == Outcome.RUNNING
-        steps[running], route_time[running] = step + 1, operator.clock[running]
+        steps += judge.running
+        np.copyto(route_time, operator.clock, where=judge.running)
         if step % _JUDGED_EVERY == 0:
             judge.see(reading, reading.feet(simulator.robot), command)
-        if judge.outcome.all():
-            break
-        reading = simulator.advance(delay.send(decisions[-1].target))
+            if not judge.running.any():
+                break
+        if not np.isfinite(decisions[-1].target).all():
+            raise InputError(f"The policy gave a twin an action that is not a number, {step} steps after its start.")
+        reading = simulator.advance(delay.send(decisions[-1].target), judge.running)
     if launch.goal_xy is not None:
-        judge.outcome[judge.outcome == Outcome.RUNNING] = Outcome.STUCK
+        judge.outcome[judge.running] = Outcome.STUCK
     return Rollout(
         time=launch.time + period * np.arange(len(readings)),
         reading=Reading.stack(readings, 1),

@@ -13,6 +13,7 @@ _STRIDE_S, _APPROACH_S, _SLOWEST_MS = 0.4, 1.5, 0.2
 _HEADING_GAIN, _CROSS_GAIN, _PACE_GAIN = 1.0, 0.8, 4.0
 """Yaw rate per radian; radians per metre off the path; clock rate per metre ahead."""
 _MAX_CUT_RAD, _MAX_YAW_RADS, _MOVING_MS = 0.3, 1.2, 0.05
+_TO_COMPLEX = np.array([1, 1j])
 
 
 @dataclass(frozen=True)
@@ -46,18 +47,26 @@ class Operator:
     def __init__(self, route: Route, start: float, count: int, steer: bool = True) -> None:
         self.route, self.steer = route, steer
         self.clock = np.full(count, start, float)
-        self._path = np.column_stack([route.position, route.heading])
+        self._place, forward = route.position @ _TO_COMPLEX, route.command[:, 0]
+        self._direction = np.sign(forward) * (np.abs(forward) > _MOVING_MS)
 
     def command(self, state: State, period_s: float) -> np.ndarray:
-        recorded = self.route.command[np.maximum(np.searchsorted(self.route.time, self.clock + period_s / 2) - 1, 0)]
+        time = self.route.time
+        row = time[1:].searchsorted(self.clock + period_s / 2)
+        command = self.route.command[row].astype(float)
         if not self.steer:
             self.clock += period_s
-            return recorded
-        x, y, heading = frames.interpolate(self.clock, self.route.time, self._path).T
-        offset = (state.position[:, 0] - x + 1j * (state.position[:, 1] - y)) * np.exp(-1j * heading)
-        direction = np.sign(recorded[:, 0]) * (np.abs(recorded[:, 0]) > _MOVING_MS)
-        self.clock += period_s * np.clip(1 + _PACE_GAIN * direction * offset.real, 0, 2)
-        wanted = heading - np.clip(_CROSS_GAIN * direction * offset.imag, -_MAX_CUT_RAD, _MAX_CUT_RAD)
-        correction = _HEADING_GAIN * frames.wrap(wanted - frames.heading(state.world_from_base)) * np.abs(direction)
-        limit = np.maximum(np.abs(recorded[:, 2]), _MAX_YAW_RADS)
-        return np.column_stack([recorded[:, :2], np.clip(recorded[:, 2] + correction, -limit, limit)])
+            return command
+        direction, heading = self._direction[row], np.interp(self.clock, time, self.route.heading)
+        offset = state.position[:, :2] @ _TO_COMPLEX - np.interp(self.clock, time, self._place)
+        offset *= direction * np.exp(-1j * heading)
+        self.clock += period_s * (1 + _within(_PACE_GAIN * offset.real, 1))
+        wanted = heading - _within(_CROSS_GAIN * offset.imag, _MAX_CUT_RAD)
+        correction = _HEADING_GAIN * frames.wrap(wanted - frames.heading(state.world_from_base)) * abs(direction)
+        command[:, 2] = _within(command[:, 2] + correction, np.maximum(abs(command[:, 2]), _MAX_YAW_RADS))
+        return command
+
+
+def _within(values: np.ndarray, limit: np.ndarray | float) -> np.ndarray:
+    """`np.clip` takes three times as long on a small batch."""
+    return np.minimum(np.maximum(values, -limit), limit)

@@ -4,6 +4,7 @@ from typing import Protocol
 
 import numpy as np
 
+from recorder.errors import InputError
 from twin.controller import View
 from twin.parameters import Parameters
 from twin.robot import Robot
@@ -11,8 +12,13 @@ from twin.scene import Scene
 from twin.state import Reading, State
 
 
+class Diverged(InputError):
+    def __init__(self, *_: object) -> None:
+        super().__init__("The simulation diverged. Check the policy's gains, and the robot's masses and motors.")
+
+
 class Simulator(Protocol):
-    """A batch of robots that share a scene and never meet."""
+    """A batch of robots that share a scene and never meet. Stepping raises `Diverged` if the physics blows up."""
 
     robot: Robot
     scene: Scene
@@ -24,8 +30,11 @@ class Simulator(Protocol):
 
     def reset(self, state: State) -> None: ...
 
-    def advance(self, targets: np.ndarray) -> Reading:
-        """One physics step for each of [count, steps, 12] targets. Gives the last reading, [count]."""
+    def advance(self, targets: np.ndarray, wanted: np.ndarray | None = None) -> Reading:
+        """One physics step for each of [count, steps, 12] targets. Gives the last reading, [count].
+
+        Robots outside the mask `wanted` may be left as they are.
+        """
 
     def record(self, targets: np.ndarray) -> Reading:
         """As `advance`, but gives the reading after every step, [count, steps]."""

@@ -2,7 +2,6 @@
 
 from dataclasses import replace
 
-import mujoco
 import numpy as np
 from numpy.typing import ArrayLike
 from scipy.spatial.transform import Rotation
@@ -55,19 +54,10 @@ def _hold(sim: Simulator, target: np.ndarray, seconds: float) -> tuple[np.ndarra
     return sim.dt * np.arange(1, steps + 1), sim.record(np.repeat(target[:, None], steps, 1))
 
 
-def _links(robot: Robot, joint_position: np.ndarray) -> mujoco.MjData:
-    """Where the links are, in the base frame. MuJoCo is only a calculator of geometry here."""
-    data = mujoco.MjData(robot.model)
-    data.qpos[:7], data.qpos[robot.qpos_ids] = [0, 0, 0, 1, 0, 0, 0], joint_position
-    mujoco.mj_kinematics(robot.model, data)
-    mujoco.mj_comPos(robot.model, data)
-    return data
-
-
 def _centre_of_mass(robot: Robot, state: State) -> np.ndarray:
     """In the base frame, with the payload."""
     torso_kg, torso_com = robot.model.body_mass[robot.base_id], robot.model.body_ipos[robot.base_id]
-    bare = np.array([_links(robot, q).subtree_com[robot.base_id] for q in state.joint_position])
+    bare = np.array([robot.posed(q).subtree_com[robot.base_id] for q in state.joint_position])
     payload = _PAYLOAD_KG[:, None]
     return (robot.mass * bare + payload * torso_com + (torso_kg + payload) * _SHIFT_M) / (robot.mass + payload)
 
@@ -164,7 +154,7 @@ def _holding_torque(sim: Simulator, turn: Rotation) -> float:
     end = _hold(sim, state.joint_position, 0.4)[1][:, -1]
     errors = []
     for angles, torque, down in zip(end.joint_position, end.torque, -_G * state.world_from_base[:, 2], strict=True):
-        links, below = _links(robot, angles), robot.link_ids.ravel()
+        links, below = robot.posed(angles), robot.link_ids.ravel()
         moment = np.cross(links.subtree_com[below] - links.xanchor[robot.joint_ids], down)
         errors.append(torque + model.body_subtreemass[below] * (moment * links.xaxis[robot.joint_ids]).sum(1))
     return np.abs(errors).max()
@@ -182,7 +172,7 @@ def _free_knee(sim: Simulator, kp: float, kd: float, armature: float, **values: 
     """Leave one knee to move, with the other joints too heavy to. Gives the pose and the knee's whole inertia."""
     robot, model, state = sim.robot, sim.robot.model, _posed(sim.robot, _ON_ITS_SIDE, [0, 0, 1])
     _begin(sim, state, kp, kd, armature_kgm2=np.where(np.arange(12) == _KNEE, armature, 100), **values)
-    links, knee = _links(robot, robot.stand_pose), robot.joint_ids[_KNEE]
+    links, knee = robot.posed(robot.stand_pose), robot.joint_ids[_KNEE]
     shank, axis = model.body_weldid == model.jnt_bodyid[knee], links.xaxis[knee]
     own = model.body_inertia[shank] * frames.unrotate(links.ximat[shank].reshape(-1, 3, 3), axis) ** 2
     orbit = model.body_mass[shank, None] * np.cross(links.xipos[shank] - links.xanchor[knee], axis) ** 2

@@ -1,6 +1,7 @@
 """A rectangle of square cells, turned to lie along the path."""
 
 from dataclasses import dataclass
+from functools import cached_property
 
 import numpy as np
 
@@ -29,7 +30,7 @@ class Grid:
         rows, columns = np.ceil(sizes[best] / CELL_M).astype(int) + 1
         return cls(np.array([corner.real, corner.imag]), float(yaws[best]), (int(rows), int(columns)))
 
-    @property
+    @cached_property
     def axes(self) -> np.ndarray:
         """world_from_grid"""
         return turn(self.yaw)
@@ -43,6 +44,6 @@ class Grid:
 
     def cells(self, points: np.ndarray) -> tuple[tuple[np.ndarray, np.ndarray], np.ndarray]:
         """The index of each point's cell, and whether it has one."""
-        place = np.nan_to_num(np.rint(self.place(points[..., :2])), nan=-1)
-        index = np.clip(place, 0, np.array(self.shape) - 1).astype(int)
+        place = np.rint(self.place(points[..., :2]))
+        index = np.minimum(np.fmax(place, 0), np.subtract(self.shape, 1)).astype(int)
         return (index[..., 0], index[..., 1]), (index == place).all(-1)

@@ -1,13 +1,14 @@
 """The terrain of a session: one local map per stretch, so that drift and revisits smear nothing."""
 
+from collections.abc import Iterator
 from dataclasses import dataclass
+from functools import cached_property
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
-from recorder.errors import InputError
 from twin.scene import Scene
+from twin.stored import stored_arrays
 from twin.terrain.boxes import REACH_M, fit_boxes
 from twin.terrain.grid import Grid
 from twin.terrain.ground import Ground
@@ -56,18 +57,23 @@ class Terrain:
         """The ground's height at [n, k, 2] points and its standard deviation, NaN where unknown. `time` [n] says on
         which pass of the robot."""
         height, std = np.full((2, *xy.shape[:-1]), np.nan)
-        owner = self._owner(time)
-        for index in np.unique(owner):
-            rows = owner == index
-            height[rows], std[rows] = self.maps[index].at(xy[rows])
+        for local, rows in self._by_map(time):
+            height[rows], std[rows] = local.at(xy[rows])
         return height, std
+
+    def known(self, xy: np.ndarray, time: np.ndarray) -> np.ndarray:
+        """Whether `height` is, at a fifth of its cost."""
+        known = np.zeros(xy.shape[:-1], bool)
+        for local, rows in self._by_map(time):
+            cell, inside = local.grid.cells(xy[rows])
+            known[rows] = inside & np.isfinite(local.height[cell])
+        return known
 
     def solid(self, xy: np.ndarray, time: np.ndarray) -> np.ndarray:
         """As `height`, but of the boxes' tops: planar, with exact edges, and filled in beside the path."""
-        height, owner = np.full(xy.shape[:-1], np.nan), self._owner(time)
-        for index in np.unique(owner):
-            rows = owner == index
-            height[rows] = self.maps[index].scene.ground_below(np.insert(xy[rows], 2, 1e4, -1))
+        height = np.full(xy.shape[:-1], np.nan)
+        for local, rows in self._by_map(time):
+            height[rows] = local.scene.ground_below(np.insert(xy[rows], 2, 1e4, -1))
         return height
 
     def scene(self, start: float = -np.inf, end: float = np.inf) -> Scene:
@@ -75,7 +81,7 @@ class Terrain:
 
         With a `start`, they end where the maps stop lining up, so that a twin never meets an obstacle twice.
         """
-        first, last = self._owner(np.array([start, end]))
+        first, last = self._handovers.searchsorted([start, end], "right")
         scene = Scene.empty()
         for local in self.maps[first : last + 1]:
             if len(scene) and start > -np.inf and not local.joined:
@@ -110,25 +116,21 @@ class Terrain:
 
     @classmethod
     def load(cls, path: Path) -> "Terrain":
-        try:
-            with np.load(path) as stored:
-                if stored["format_version"] != FORMAT_VERSION:
-                    raise InputError(
-                        f"{path} has format version {stored['format_version']}: it needs a newer PIE Twin."
-                    )
-                maps = []
-                for index, joined in enumerate(stored["joined"]):
-                    pose, height = stored[f"pose_{index}"], stored[f"height_{index}"]
-                    grid, scene = (
-                        Grid(pose[:2], pose[2], height.shape),
-                        Scene(*np.hsplit(stored[f"boxes_{index}"], [3, 6])),
-                    )
-                    maps.append(
-                        LocalMap(grid, height, stored[f"std_{index}"], scene, stored[f"path_{index}"], bool(joined))
-                    )
-                return cls(maps)
-        except (OSError, ValueError, KeyError, EOFError, TypeError, BadZipFile) as error:
-            raise InputError(f"{path} is not a terrain file of `pietwin analyze`: {error}") from error
+        maps = []
+        with stored_arrays(path, FORMAT_VERSION, "a terrain file of `pietwin analyze`") as stored:
+            for index, joined in enumerate(stored["joined"]):
+                pose, height, std, boxes, walked = (
+                    stored[f"{name}_{index}"] for name in ("pose", "height", "std", "boxes", "path")
+                )
+                grid, scene = Grid(pose[:2], pose[2], height.shape), Scene(*np.hsplit(boxes, [3, 6]))
+                maps.append(LocalMap(grid, height, std, scene, walked, bool(joined)))
+        return cls(maps)
 
-    def _owner(self, time: np.ndarray) -> np.ndarray:
-        return np.searchsorted([local.path[0, 0] for local in self.maps[1:]], time, "right")
+    @cached_property
+    def _handovers(self) -> np.ndarray:
+        return np.array([local.path[0, 0] for local in self.maps[1:]])
+
+    def _by_map(self, time: np.ndarray) -> Iterator[tuple[LocalMap, np.ndarray]]:
+        """Each map that answers for some of these times, and for which."""
+        owner = self._handovers.searchsorted(time, "right")
+        return ((self.maps[index], owner == index) for index in np.flatnonzero(np.bincount(owner)))

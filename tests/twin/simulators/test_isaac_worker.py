@@ -121,7 +121,7 @@ def test_the_urdf_has_the_models_inertia_limits_and_shapes(name, tmp_path):
     spec.compiler.fusestatic = False
     written, pose = spec.compile(), robot.stand_pose + np.random.default_rng(1).uniform(-0.3, 0.3, 12)
     joints = [written.joint(joint).id for joint in robot.joints]
-    ours, theirs = urdf.zero_pose(robot), mujoco.MjData(written)
+    ours, theirs = robot.posed(np.zeros(12)), mujoco.MjData(written)
     ours.qpos[robot.qpos_ids] = theirs.qpos[joints] = pose
     inertias = []
     for model, data, dofs in ((robot.model, ours, robot.dof_ids), (written, theirs, joints)):

@@ -10,11 +10,12 @@ from scipy.spatial.transform import Rotation
 from twin import frames
 from twin.controller import View
 from twin.depth import camera_pose, render
-from twin.parameters import Parameters
+from twin.parameters import Parameters, torso
 from twin.robot import Robot
 from twin.scene import Scene
+from twin.simulators.interface import Diverged
 from twin.simulators.isaac import camera, urdf
-from twin.simulators.isaac.process import Worker, WorkerError
+from twin.simulators.isaac.process import Worker
 from twin.state import Reading, State
 
 _DRIVE = (
@@ -55,7 +56,8 @@ class IsaacSimulator:
     def configure(self, parameters: Parameters, kp: np.ndarray, kd: np.ndarray) -> None:
         for name, values in parameters.items():
             self._parameters[name] = np.broadcast_to(values, (self.count, values.shape[-1])).copy()
-        p, model, base = self._parameters, self.robot.model, self.robot.base_id
+        p = self._parameters
+        mass, com = torso(self.robot, p)
         # Damping that is held over a step acts like too little inertia, and with light legs it diverges. Half a step's
         # worth of it as armature gives the trapezoidal rule, which does neither.
         damping = kd * p["kd_factor"] * p["motor_strength"] + p["joint_damping_nms"]
@@ -68,9 +70,9 @@ class IsaacSimulator:
         }
         self._worker.ask(
             "configure",
-            torso=self._bodies.index(urdf.body_link(base)),
-            mass=model.body_mass[base] + p["payload_kg"][:, 0],
-            com=model.body_ipos[base] + p["torso_com_shift_m"],
+            torso=self._bodies.index(urdf.body_link(self.robot.base_id)),
+            mass=mass,
+            com=com,
             friction=p["friction"][:, 0],
             **{name: np.broadcast_to(value, (self.count, 12))[:, self._to_gym] for name, value in per_joint.items()},
         )
@@ -84,7 +86,7 @@ class IsaacSimulator:
         self._worker.ask("reset", root=root, dofs=dofs)
         self._now = self._state(root, dofs)
 
-    def advance(self, targets: np.ndarray) -> Reading:
+    def advance(self, targets: np.ndarray, wanted: np.ndarray | None = None) -> Reading:
         return self._step(targets, record=False)[:, 0]
 
     def record(self, targets: np.ndarray) -> Reading:
@@ -106,7 +108,7 @@ class IsaacSimulator:
         allowance = self.count * targets.shape[1] * _SLOWEST_S["step"]
         answer = self._worker.ask("step", allowance, targets=targets[..., self._to_gym], record=record)
         if not all(np.isfinite(part).all() for part in answer.values()):
-            raise WorkerError("Isaac Gym's simulation diverged. Check the policy's gains and the robot's masses.")
+            raise Diverged
         state, forces = self._state(answer["root"], answer["dofs"]), self._parts @ answer["contact"]
         self._now, sizes = state[:, -1], np.linalg.norm(forces[..., 4:, :], axis=-1)
         return Reading(
@@ -138,5 +140,5 @@ def _least_inertia(robot: Robot) -> float:
     """What the links oppose to the easiest motion of the joints, with the legs straight."""
     model = robot.model
     inertia = np.empty((model.nv, model.nv))
-    mujoco.mj_fullM(model, urdf.zero_pose(robot), inertia)
+    mujoco.mj_fullM(model, robot.posed(np.zeros(12)), inertia)
     return float(np.linalg.eigvalsh(inertia - np.diag(model.dof_armature))[0])

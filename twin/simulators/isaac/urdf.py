@@ -30,18 +30,9 @@ def foot_link(leg: int) -> str:
     return f"foot_{leg}"
 
 
-def zero_pose(robot: Robot) -> mujoco.MjData:
-    """The base at the origin, level, and all joints at zero."""
-    data = mujoco.MjData(robot.model)
-    data.qpos[:] = 0
-    data.qpos[3] = 1
-    mujoco.mj_forward(robot.model, data)
-    return data
-
-
 def write_urdf(robot: Robot, folder: Path) -> Path:
     """In the zero pose, every link's frame is parallel to the base's and sits on its joint."""
-    model, data, urdf = robot.model, zero_pose(robot), Element("robot", name="robot")
+    model, data, urdf = robot.model, robot.posed(np.zeros(12)), Element("robot", name="robot")
     bodies = np.flatnonzero(model.body_rootid == robot.base_id).tolist()
     origins = data.xpos.copy()
     origins[robot.link_ids.ravel()] = data.xanchor[robot.joint_ids]
