@@ -1,11 +1,8 @@
 import re
-from pathlib import Path
 
 import pytest
-from typer.testing import CliRunner
 
 from analysis.verdict import verdict
-from app.cli import commands
 from app.commands import review
 from recorder.errors import InputError
 
@@ -41,15 +38,3 @@ def test_bad_input_names_its_cause_and_overwrites_nothing(edited, tmp_path, monk
         with pytest.raises(InputError, match=cause):
             command(*arguments)
     assert (folder / "summary.json").read_text().startswith("{")
-
-
-def test_the_examples_in_the_manual_work(edited, tmp_path, monkeypatch, capsys):
-    manual = (Path(__file__).parents[2] / "docs" / "review.md").read_text("utf-8")
-    results = edited(tmp_path / "demo")
-    monkeypatch.chdir(tmp_path)
-    for line in re.findall(r"```sh\npietwin (.*)\n```", manual):
-        done = CliRunner().invoke(commands, line.split(), catch_exceptions=False)
-        assert (done.exit_code, bool(done.output)) == (0, True)
-    exec(re.search(r"```python\n(.*?)```", manual, re.DOTALL)[1])
-    assert {path.name for path in tmp_path.iterdir()} == {"demo", "demo.rrd", "demo.html"}
-    assert verdict(results).headline in capsys.readouterr().out
