@@ -1,5 +1,6 @@
 """The app in a real browser, for its tests, its benchmark and the README's pictures."""
 
+import re
 import shutil
 import socket
 import subprocess
@@ -27,6 +28,13 @@ _OFFLINE = "gpu quic background-networking component-update sync"
 @contextmanager
 def serving(folder: Path, command: list[str] = STREAMLIT_RUN) -> Iterator[str]:
     """The address of the app, started in this folder."""
+    with server_in(folder, command) as (address, _):
+        yield address
+
+
+@contextmanager
+def server_in(folder: Path, command: list[str] = STREAMLIT_RUN) -> Iterator[tuple[str, int]]:
+    """Its address and its process."""
     with socket.create_server(("127.0.0.1", 0)) as free:
         port = free.getsockname()[1]
     server = subprocess.Popen([sys.executable, "-m", *command, str(port)], cwd=folder, stdout=subprocess.DEVNULL)
@@ -35,7 +43,7 @@ def serving(folder: Path, command: list[str] = STREAMLIT_RUN) -> Iterator[str]:
             if server.poll() is not None:
                 raise RuntimeError(f"The app ended with status {server.returncode}.")
             time.sleep(0.1)
-        yield f"http://127.0.0.1:{port}"
+        yield f"http://127.0.0.1:{port}", server.pid
     finally:
         server.terminate()
         server.wait()
@@ -73,6 +81,18 @@ def visit(page: Page, view: str) -> None:
     page.get_by_role("link", name=view, exact=True).click()
     page.wait_for_selector(f".st-key-view-{view}", state="attached")
     settle(page)
+
+
+def choose(page: Page, label: str, option: str) -> None:
+    settle(page)
+    page.get_by_role("combobox", name=label).click()
+    page.get_by_role("option", name=option, exact=True).click()
+
+
+def download(page: Page, button: str | re.Pattern) -> Path:
+    with page.expect_download() as started:
+        page.get_by_role("button", name=button).click()
+    return started.value.path()
 
 
 def set_cursor(page: Page, seconds: float) -> None:
