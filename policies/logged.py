@@ -1,6 +1,7 @@
 """A policy run again on a recording, with its memory carried through."""
 
 from dataclasses import dataclass, field, replace
+from functools import lru_cache
 
 import numpy as np
 
@@ -41,6 +42,7 @@ class LoggedRun:
         self.action, self.target = np.zeros((len(self.steps), 12), np.float32), np.zeros((len(self.steps), 12))
         self.estimates, self.done = {}, 0
         self._saved: dict[int, Memory | None] = {0: None}
+        self._memory_before = lru_cache(16)(self._find_memory)  # Many twins start from the same step.
 
     @property
     def time(self) -> np.ndarray:
@@ -61,7 +63,9 @@ class LoggedRun:
 
     def memory_at(self, time: float) -> Memory | None:
         """The controller's state just before the first step at or after `time`. None is a fresh start."""
-        step = min(int(np.searchsorted(self.time, time - 1e-6)), len(self.steps) - 1)
+        return self._memory_before(min(int(np.searchsorted(self.time, time - 1e-6)), len(self.steps) - 1))
+
+    def _find_memory(self, step: int) -> Memory | None:
         start = max(saved for saved in self._saved if saved <= step)
         memory = self._rerun(self._saved[start], start, step)[1] if step > start else self._saved[start]
         if memory is None:
