@@ -1,6 +1,8 @@
 """The results of one analysis as typed data, and the folder that holds them."""
 
 import json
+from collections.abc import Iterator
+from contextlib import contextmanager
 from dataclasses import dataclass
 from functools import cached_property
 from pathlib import Path
@@ -131,6 +133,14 @@ class Summary(BaseModel):
     skipped: list[Skipped] = []
 
 
+@contextmanager
+def _whole(path: Path) -> Iterator[None]:
+    try:
+        yield
+    except Exception as error:  # A damaged file makes zipfile, NumPy and Arrow raise nearly anything.
+        raise InputError(f"{path} is damaged: analyse the session again. ({error})") from error
+
+
 @dataclass(frozen=True)
 class Results:
     """A results folder. Its files are read when first asked for; one that the session did not allow is None."""
@@ -141,13 +151,14 @@ class Results:
     def table(self, name: str, columns: list[str] | None = None) -> pd.DataFrame | None:
         """`measured`, `estimated`, `twin_as_trained`, `twin_as_fitted`, `joints`, `actions_replay` or `comparison`."""
         path = self.folder / f"{name}.parquet"
-        return pd.read_parquet(path, columns=columns) if path.exists() else None
+        with _whole(path):
+            return pd.read_parquet(path, columns=columns) if path.exists() else None
 
     def arrays(self, name: str) -> dict[str, np.ndarray] | None:
         path = self.folder / f"{name}.npz"
         if not path.exists():
             return None
-        with np.load(path) as stored:
+        with _whole(path), np.load(path) as stored:
             return dict(stored)
 
     @cached_property

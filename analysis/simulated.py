@@ -211,3 +211,26 @@ def simulate_session(
     session = Session(robot.description, channels, camera.depth() if depth_hz else None, metadata={"simulated": "true"})
     truth_time, truth = _joined(run.truth)
     return session, Truth(truth_time, Reading(**truth), scene, parameters, fell)
+
+
+def simulate_sweep(robot: Robot, parameters: Parameters, amplitude: float = 0.35, seed: int = 0) -> Session:
+    """A hanging robot follows a chirp for 12 s, simulated at 1 kHz and logged at 200 Hz. The seed shifts its phases."""
+    period, rng = _TRUTH_EVERY * DT, np.random.default_rng(seed)
+    time, kp, kd = np.arange(0, 12, period), np.full(12, 25.0), np.full(12, 0.8)
+    phase = 2 * np.pi * (0.3 * time + 0.15 * time**2)[:, None] + (1 + seed) * np.arange(12)
+    targets, one = robot.stand_pose + amplitude * np.sin(phase), batch(parameters, 1)
+    simulator = MujocoSimulator(robot, Scene.empty(), 1, DT, fixed_base=True)
+    simulator.configure(one, kp, kd)
+    simulator.reset(standing(robot, targets[:1]))
+    delay = DelayLine(targets[:1], parameters["action_delay_s"], DT, period)
+    true = simulator.record(np.hstack([delay.send(target[None]) for target in targets]))[
+        0, delay.steps - 1 :: delay.steps
+    ]
+    joints = {
+        "position": true.joint_position + rng.normal(0, 1e-4, targets.shape),
+        "velocity": true.joint_velocity,
+        "torque": true.torque + rng.normal(0, 0.03, targets.shape),
+    }
+    sent = {"position": targets, "kp": np.tile(kp, (len(time), 1)), "kd": np.tile(kd, (len(time), 1))}
+    channels = {"joints": Channel(time + period, joints), "targets": Channel(time, sent)}
+    return Session(robot.description, channels, metadata={"base": "fixed", "simulated": "true"})

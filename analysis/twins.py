@@ -109,7 +109,7 @@ class Twins:
         operator, rng = Operator(route, start, count, steer), np.random.default_rng([self.seed, attempt, first])
 
         def known(xy: np.ndarray) -> np.ndarray:
-            return np.isfinite(self.terrain.height(xy, operator.clock)[0])
+            return self.terrain.known(xy, operator.clock)
 
         period = controller.period_s
         with closing(
@@ -136,7 +136,7 @@ class Twins:
         ground = scene.ground_below(np.concatenate([cells, overhead], -1))
         # The scene fills in unseen ground for the twin to stand on, but that is no reference.
         for values, xy in ((ground, cells), (clearance, feet[..., :2])):
-            values[np.isnan(self.terrain.height(xy, time)[0])] = np.nan
+            values[~self.terrain.known(xy, time)] = np.nan
         beliefs = Beliefs.of(
             self.policy,
             time,

@@ -13,7 +13,8 @@ import numpy as np
 
 from analysis.checks import policy_checks, raw_checks
 from analysis.findings import Finding
-from benchmarks.faults import FAULTS, Deployment
+from benchmarks.deployment import Deployment
+from benchmarks.faults import FAULTS
 from policies.logged import replay_logged
 from policies.runtime import Policy, load_policy
 from recorder.reader import read_session

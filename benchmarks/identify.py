@@ -1,9 +1,9 @@
-"""Identification against known truth, and beside `mujoco.sysid` on real sweeps.
+"""Identification against known truth, and beside `mujoco.sysid` on sweeps of a hanging Go2.
 
 python -m benchmarks.identify [--robots FOLDER] [--sweeps FOLDER] [--minutes 40]
 
---robots holds a folder per run, with robot.pcap, controller.csv and truth/truth.json. Without it, the robots are
-simulated here. --sweeps holds the Go2 sweeps of github.com/iit-DLSLab/sim2real-robot-identification as NPZ files.
+--robots holds a folder per run, with robot.pcap, controller.csv and truth/truth.json. --sweeps holds the real
+sweeps of github.com/iit-DLSLab/sim2real-robot-identification as NPZ files. With no option, both are simulated here.
 """
 
 import argparse
@@ -22,7 +22,7 @@ from mujoco import sysid
 
 from analysis.identify import hanging, identify
 from analysis.identify.validation import whole_run_rmse
-from analysis.simulated import along_x, ordinary_robot, simulate_session
+from analysis.simulated import along_x, ordinary_robot, simulate_session, simulate_sweep
 from analysis.tuning.proposal import propose
 from analysis.tuning.trial import try_ranges
 from policies.runtime import load_policy
@@ -32,7 +32,7 @@ from twin.attempts import find_attempts
 from twin.clock import align
 from twin.motion.measure import measure_motion
 from twin.motion.trajectory import Motion
-from twin.parameters import nominal
+from twin.parameters import nominal, with_values
 from twin.ranges import parse_ranges
 from twin.replay.commands import commands_of
 from twin.robot import load_robot
@@ -49,7 +49,15 @@ PIE_RANGES = {
     "action_delay_s": [0, 0.015],
 } | {name: [0.9, 1.1] for name in ("kp_factor", "kd_factor", "motor_strength")}
 """The paper's Table II, with friction as Isaac Gym combines it."""
-FITTED, REPEATS, OTHER_LAB = "xing_traj_0", ("xing_traj_1", "xing_traj_2", "xing_traj_3"), "iit_traj_0"
+REAL_SWEEPS = ("xing_traj_0", "xing_traj_1", "xing_traj_2", "xing_traj_3", "iit_traj_0")
+"""The one to fit, three repeats, and another lab's."""
+SWEPT = {
+    "action_delay_s": 0.009,
+    "armature_kgm2": [0.012, 0.015, 0.035],
+    "joint_friction_nm": [0.2, 0.25, 0.6],
+    "joint_damping_nms": 0.15,
+}
+"""The simulated Go2 differs from its model only in what both tools fit."""
 
 
 def timed(work, *arguments, **options):
@@ -147,23 +155,36 @@ def sysid_problem(session):
     state = sysid.create_initial_state(model, joints["position"][0].astype(float), np.zeros(12), np.zeros(0))
     control = sysid.TimeSeries(time, targets["position"].astype(float))
     angles = sysid.TimeSeries.from_names(time, joints["position"].astype(float), model)
-    sequences = sysid.ModelSequences("go2", spec, FITTED, state, control, angles)
+    sequences = sysid.ModelSequences("go2", spec, "sweep", state, control, angles)
     errors = sysid.build_residual_fn(
         models_sequences=[sequences], build_model=build, modify_residual=residual, n_threads=1
     )
     return start, errors
 
 
-def score_sweeps(folder, scratch):
-    """Each fit is replayed by its own tool, with the time step that it was fitted at."""
-    names = FITTED, *REPEATS, OTHER_LAB
-    reports = {name: import_files([folder / f"{name}.npz"], scratch / f"{name}.mcap", map_file=MAP) for name in names}
-    sessions = {name: align(read_session(report.session)) for name, report in reports.items()}
+def real_sweeps(folder, scratch):
+    reports = (import_files([folder / f"{name}.npz"], scratch / f"{name}.mcap", map_file=MAP) for name in REAL_SWEEPS)
+    return {report.session.stem: align(read_session(report.session)) for report in reports}
+
+
+def simulated_sweeps():
+    """Without torques, as the real ones are."""
+    sessions = {
+        f"simulated_{seed}": simulate_sweep(GO2, with_values(nominal(GO2), SWEPT), seed=seed) for seed in (0, 1)
+    }
+    for session in sessions.values():
+        del session.channels["joints"].signals["torque"]
+    return sessions
+
+
+def score_sweeps(sessions):
+    """The first is fitted. Each fit is replayed by its own tool, with the time step that it was fitted at."""
+    names = list(sessions)
     problems, rows = {name: sysid_problem(session) for name, session in sessions.items()}, {}
     for iterations in (1, 2, 3, 4):
         with contextlib.redirect_stdout(None):
             (found, _), seconds = timed(
-                sysid.optimize, *sysid_problem(sessions[FITTED]), verbose=False, max_iters=iterations
+                sysid.optimize, *sysid_problem(sessions[names[0]]), verbose=False, max_iters=iterations
             )
         errors = [np.concatenate(problems[name][1](found.as_vector(), found)[0]) for name in names]
         rows[f"mujoco.sysid, {iterations} iterations"] = [*(np.sqrt(np.mean(error**2)) for error in errors), seconds]
@@ -175,12 +196,11 @@ def score_sweeps(folder, scratch):
     rows["go2.xml as it is"] = [*replayed(nominal(GO2)), 0]
     for rounds in range(1, hanging.ROUNDS + 1):
         hanging.ROUNDS = rounds
-        found, seconds = timed(identified, sessions[FITTED], GO2)
+        found, seconds = timed(identified, sessions[names[0]], GO2)
         rows[f"ours, {rounds} rounds and the validation"] = [*replayed(found.fitted), seconds]
     table = pd.DataFrame(rows, [*names, "cpu_s"]).T
-    table[list(names)] *= 1000
-    table.insert(len(names), "repeats", table[list(REPEATS)].mean(axis=1))
-    print(f"Whole-run joint RMSE in mrad, fitted to {FITTED}\n{table.round(2).to_string()}\n")
+    table[names] *= 1000
+    print(f"Whole-run joint RMSE in mrad, fitted to {names[0]}\n{table.round(2).to_string()}\n")
 
 
 def score_length(minutes):
@@ -211,11 +231,12 @@ def main():
         if options.robots:
             score_robots(recorded_robots(options.robots, Path(scratch)))
         if options.sweeps:
-            score_sweeps(options.sweeps, Path(scratch))
+            score_sweeps(real_sweeps(options.sweeps, Path(scratch)))
     if options.minutes:
         score_length(options.minutes)
     if not any(vars(options).values()):
         score_robots(simulated_robots())
+        score_sweeps(simulated_sweeps())
 
 
 if __name__ == "__main__":

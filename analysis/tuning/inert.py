@@ -8,6 +8,8 @@ from typing import Any
 
 import yaml
 
+from recorder.yaml_file import read_yaml
+
 _ARITHMETIC = {ast.Add: operator.add, ast.Sub: operator.sub, ast.Mult: operator.mul, ast.Div: operator.truediv}
 _IMPORT_DEPTH = 3
 
@@ -29,8 +31,8 @@ _Loader.add_multi_constructor("tag:yaml.org,2002:python/", _untagged)
 _Loader.add_implicit_resolver("tag:yaml.org,2002:float", re.compile(r"[-+]?[\d.]+[eE][-+]?\d+$"), list("+-.0123456789"))
 
 
-def from_yaml(source: bytes) -> Any:
-    return yaml.load(source, _Loader)
+def from_yaml(path: Path) -> Any:
+    return read_yaml(path, _Loader)
 
 
 def from_python(path: Path, depth: int = _IMPORT_DEPTH) -> dict[str, Any]:

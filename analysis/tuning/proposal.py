@@ -81,8 +81,8 @@ def propose(sessions: Sequence[dict[str, Estimate]], trained: Ranges | None, nom
             anew |= np.isinf(_trained(_TORQUE_SPEED_LINE[0], trained or {}, nominal)).all(1)
         new = _range(name, value, low, high, old, anew)
         if (new != old).any():
-            new = _rounded(np.clip(np.where(np.isinf(new), NO_LIMIT_RADS, new), TABLE[name].least, None), old)
-            proposed[name] = new.clip(max=1) if name == "camera_hole_share" else new
+            new = np.where(np.isinf(new), NO_LIMIT_RADS, new).clip(TABLE[name].least, TABLE[name].most)
+            proposed[name] = _rounded(new, old)
     return proposed
 
 

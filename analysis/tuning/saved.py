@@ -7,7 +7,6 @@ from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
 from analysis.tuning import legged_gym
 from analysis.tuning.event_reader import EventReader
@@ -18,7 +17,7 @@ from twin.parameters import Parameters, nominal
 from twin.ranges import Ranges, load_ranges, parse_ranges
 from twin.robot import Robot
 
-MAX_BYTES = 2_000_000
+MAX_BYTES = 1_000_000
 _WRAPPERS = ("Cfg", "cfg", "env_cfg", "value")
 """Keys under which loggers nest a config."""
 _WANTED = "a ranges file, a policy manifest, a legged_gym config (.py, .json, .yaml) or the params/env.yaml of a run"
@@ -51,7 +50,7 @@ def read_saved(path: Path, setup: Setup) -> Saved:
         entries = {name: np.array(pairs, float).round(9).tolist() for name, pairs in entries.items()}
     except KeyError as error:
         raise InputError(f"{path} has no usable {error}: give the whole config that the training run saved.") from error
-    except (TypeError, ValueError, AttributeError, IndexError, re.error) as error:
+    except (TypeError, ValueError, AttributeError, IndexError, ArithmeticError, re.error) as error:
         raise InputError(f"{path} has a setting that is not plain numbers ({error}), and we do not run it.") from error
     return Saved(parse_ranges(entries, str(path)), unread)
 
@@ -67,10 +66,10 @@ def _plain(path: Path) -> dict[str, Any]:
             classes = [one for one in from_python(path).values() if isinstance(one, dict)]
             config = next((one for one in reversed(classes) if "domain_rand" in one), None)
         else:
-            config = (json.loads if suffix == ".json" else from_yaml)(path.read_bytes())
+            config = json.loads(path.read_bytes()) if suffix == ".json" else from_yaml(path)
     except OSError as error:
         raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (SyntaxError, ValueError, ArithmeticError, RecursionError, yaml.YAMLError) as error:
+    except (SyntaxError, ValueError, ArithmeticError, RecursionError, MemoryError) as error:
         raise InputError(f"Cannot parse {path}: {error}") from error
     for key in _WRAPPERS:
         if isinstance(config, dict) and isinstance(config.get(key), dict):

@@ -60,6 +60,18 @@ def test_a_cluster_finishes_the_campaign_although_a_worker_is_killed(day, tmp_pa
     assert delays(tmp_path, DELAYS) == pytest.approx(DELAYS, abs=0.001)
 
 
+def test_sessions_are_reported_as_failed_when_the_scheduler_goes_away(day, tmp_path):
+    distributed = pytest.importorskip("distributed")
+    with ThreadPoolExecutor() as thread:
+        with distributed.LocalCluster(n_workers=0, host="127.0.0.1", dashboard_address="127.0.0.1:0") as cluster:
+            runs = separate_runs([day])
+            ended = thread.submit(list, run_campaign(runs, tmp_path, Options(), cluster.scheduler_address))
+            while len(cluster.scheduler.tasks) < len(runs):
+                assert not ended.done()
+                time.sleep(0.01)
+        assert [one.state for one in ended.result(120)] == ["failed"] * 3
+
+
 def test_success_is_tallied_by_kind_and_size(tmp_path):
     def results(*tries):
         when = {"time": 0, "start": 0, "end": 1, "attempt": 0, "kind": "step"}

@@ -1,4 +1,3 @@
-import os
 import subprocess
 import sys
 from pathlib import Path
@@ -8,6 +7,10 @@ import pytest
 from analysis.folders import replacing
 from analysis.results import Summary, find_results, load_results
 from recorder.errors import InputError
+
+
+def names(folder):
+    return sorted(path.name for path in folder.iterdir())
 
 
 def write(folder, name, *files):
@@ -26,7 +29,7 @@ def test_new_results_replace_the_old_ones_and_keep_the_users_own_files(tmp_path)
 
     assert [results.summary.name for results in find_results(tmp_path)] == ["second"]
     assert (tmp_path / "results/notes/summary.json").read_text() == "mine"
-    assert sorted(os.listdir(tmp_path / "results")) == ["notes", "summary.json"]
+    assert names(tmp_path / "results") == ["notes", "summary.json"]
 
 
 def test_a_failure_leaves_the_old_results_whole(tmp_path):
@@ -35,13 +38,13 @@ def test_a_failure_leaves_the_old_results_whole(tmp_path):
         (new / "summary.json").write_text("half")
         raise KeyboardInterrupt
     assert load_results(tmp_path / "results").summary.name == "first"
-    assert os.listdir(tmp_path / "results") == ["summary.json"]
+    assert names(tmp_path / "results") == ["summary.json"]
 
 
 def test_a_first_failure_leaves_nothing(tmp_path):
     with pytest.raises(KeyboardInterrupt), replacing(tmp_path / "results"):
         raise KeyboardInterrupt
-    assert not os.listdir(tmp_path)
+    assert not names(tmp_path)
 
 
 def test_what_a_killed_analysis_left_goes_with_the_next(tmp_path):
@@ -63,7 +66,7 @@ def test_a_stop_while_moving_in_leaves_no_summary_for_mixed_files_and_keeps_the_
     assert not find_results(tmp_path)
     assert (tmp_path / "session.mcap").read_text() == "first"
     write(tmp_path, "third")
-    assert os.listdir(tmp_path) == ["summary.json"]
+    assert names(tmp_path) == ["summary.json"]
 
 
 def test_a_second_analysis_to_the_same_folder_is_refused_and_harms_nothing(tmp_path):
@@ -91,3 +94,11 @@ def test_results_of_a_newer_format_are_refused_by_name(tmp_path):
     (tmp_path / "summary.json").write_text('{"format_version": 2}')
     with pytest.raises(InputError, match="newer"):
         load_results(tmp_path)
+
+
+def test_a_damaged_part_is_named(tmp_path):
+    write(tmp_path, "first", "measured.parquet", "scene.npz")
+    with pytest.raises(InputError, match=r"measured\.parquet is damaged"):
+        load_results(tmp_path).table("measured")
+    with pytest.raises(InputError, match=r"scene\.npz is damaged"):
+        load_results(tmp_path).arrays("scene")

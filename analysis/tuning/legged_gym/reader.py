@@ -17,11 +17,11 @@ def read(config: dict[str, Any], setup: Setup) -> tuple[dict[str, Any], list[str
     """Ranges by parameter, and the switches that are on but that none of them stands for."""
     settings = _UPSTREAM_DEFAULTS | config["domain_rand"]
     fields = list(dict.fromkeys([*UPSTREAM, *(field for fork in FORKS.values() for field in fork)]))
-    if "latency_range" in settings:  # That fork draws the strength anew at each physics step.
+    if settings.keys() >= {"latency_range", "com_x_pos_range"}:  # WMP, which redraws the strength at each step.
         fields = [field for field in fields if field.parameters != ("motor_strength",)]
     # Left alone, a foot has the same friction as upstream's ground.
     entries: dict[str, Any] = {"friction": np.full(2, (1 + _ground(config)) / 2)}
-    if "action_curr_step" not in settings:  # That fork adds to the default pose.
+    if "action_curr_step" not in settings:  # extreme-parkour adds to the default pose.
         entries["initial_joint_factor"] = RESET_POSE
     for field in fields:
         section = settings if field.switch else config.get(field.section, {})

@@ -84,10 +84,7 @@ def _written(field: Field, ranges: Ranges, setup: Setup, ground: float, config: 
         case "steps":
             return f"{round(whole.mean() / dt)}  # one fixed count of {1000 * dt:g} ms steps, for {literal(whole)} s"
         case "policy steps":
-            step = DECIMATION * dt
-            return (
-                f"[{round(whole.mean() / step)}]  # one fixed count of {1000 * step:g} ms steps, for {literal(whole)} s"
-            )
+            return f"[{round(whole.mean() / dt / DECIMATION)}]  # a fixed count of policy steps, for {literal(whole)} s"
         case "within a step":
             return f"{literal(whole.clip(max=DECIMATION * dt))}  # it cannot delay by more than one policy step"
     return literal(whole)

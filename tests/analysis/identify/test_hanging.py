@@ -8,19 +8,16 @@ import pytest
 
 from analysis.identify import identify
 from analysis.identify.validation import whole_run_rmse
+from analysis.simulated import simulate_sweep
 from recorder.errors import MissingChannel
 from recorder.importers import import_files
 from recorder.reader import read_session
-from recorder.session import Channel, Session
-from twin.actuator import DelayLine
 from twin.attempts import find_attempts
 from twin.clock import align
-from twin.parameters import batch, nominal, with_values
+from twin.parameters import nominal, with_values
 from twin.replay.commands import commands_of
 from twin.robot import load_robot
-from twin.scene import Scene
 from twin.simulators.choice import backend
-from twin.state import standing
 
 GO2 = load_robot("go2")
 MAPS = Path(__file__).parents[3] / "examples/maps"
@@ -38,20 +35,10 @@ TRUTH = with_values(
 
 
 def sweep(torque, amplitude=0.35):
-    """12 s of a chirp, simulated at 1 kHz and logged at 200 Hz."""
-    time = np.arange(2400) * 0.005
-    targets = GO2.stand_pose + amplitude * np.sin(2 * np.pi * (0.3 * time + 0.15 * time**2)[:, None] + np.arange(12))
-    kp, kd = np.full(12, 25.0), np.full(12, 0.8)
-    simulator, delay = backend()(GO2, Scene.empty(), 1, 0.001, True), DelayLine(targets[:1], [0.009], 0.001, 0.005)
-    simulator.configure(batch(TRUTH, 1), kp, kd)
-    simulator.reset(standing(GO2, targets[:1]))
-    read = simulator.record(np.hstack([delay.send(target[None]) for target in targets]))[0, 4::5]
-    rng = np.random.default_rng(0)
-    joints = {"position": read.joint_position + rng.normal(0, 1e-4, (2400, 12)), "velocity": read.joint_velocity}
-    joints |= {"torque": read.torque + rng.normal(0, 0.03, (2400, 12))} if torque else {}
-    sent = {"position": targets, "kp": np.tile(kp, (2400, 1)), "kd": np.tile(kd, (2400, 1))}
-    channels = {"joints": Channel(time + 0.005, joints), "targets": Channel(time, sent)}
-    return Session(GO2.description, channels, metadata={"base": "fixed"})
+    session = simulate_sweep(GO2, TRUTH, amplitude)
+    if not torque:
+        del session.channels["joints"].signals["torque"]
+    return session
 
 
 def identified(session):

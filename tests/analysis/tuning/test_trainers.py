@@ -94,7 +94,12 @@ def test_isaac_gym_averages_friction_so_the_ground_comes_down_for_ice():
         "upstream": {},
         "lite3": {name: PLAIN[name] for name in ("torso_com_shift_m", "motor_strength", "kp_factor", "kd_factor")},
         "extreme-parkour": {"kp_factor": [0.64, 1.2], "action_delay_s": [0.02, 0.02], **ANGLES},
-        "wmp": {"kd_factor": [0.64, 1.2], "action_delay_s": [0.007, 0.02], **ANGLES},
+        "wmp": {
+            "kd_factor": [0.64, 1.2],
+            "action_delay_s": [0.007, 0.02],
+            "torso_com_shift_m": PLAIN["torso_com_shift_m"],
+            **ANGLES,
+        },
         "pie": {"action_delay_s": [0, 0.025], "kp_factor": [0.8, 1.2], **ANGLES},
     }.items(),
 )
@@ -224,7 +229,11 @@ def test_dumps_and_a_manifest_are_read(tmp_path):
         ("empty.yaml", "", "holds no ranges"),
         ("other.py", "x = 1", "holds no ranges"),
         ("broken.py", "class (", "Cannot parse"),
-        ("broken.yaml", "a: [", "Cannot parse"),
+        ("broken.yaml", "a: [", "not valid YAML"),
+        ("twice.yaml", "events: {}\nevents: {}", "given twice"),
+        pytest.param(
+            "huge.json", f'{{"domain_rand": {{"friction_range": [0, {10**400}]}}}}', "not plain numbers", id="huge"
+        ),
         ("computed.py", "class A:\n class domain_rand:\n  friction_range = [f(), 1]", "not plain numbers"),
         ("switch.py", "class A:\n class domain_rand:\n  randomize_base_mass = a or b", "not True or False"),
         ("part.json", '{"domain_rand": {"randomize_Kp_factor": true}}', "Kp_factor_range"),
