@@ -6,8 +6,8 @@ from typing import Any
 import numpy as np
 import yaml
 
-from recorder.description import read_yaml
 from recorder.errors import InputError
+from recorder.yaml_file import read_yaml
 from twin.parameters import Parameters, batch, parameter
 
 FORMAT_VERSION = 1
@@ -24,7 +24,7 @@ def parse_ranges(entries: Any, source: str) -> Ranges:
         row = parameter(name)
         try:
             pairs = np.atleast_2d(np.array(entry, float))
-        except (TypeError, ValueError):
+        except (TypeError, ValueError, OverflowError):
             pairs = np.empty((0, 0))
         if pairs.shape not in {(1, 2), (min(3, row.size), 2), (row.size, 2)} or not np.isfinite(pairs).all():
             raise InputError(f"{source}: {name} must be [low, high], or {row.size} such pairs, not {entry!r}.")

@@ -1,10 +1,8 @@
 """Reading the arrays that PIE Twin stored."""
 
-import zlib
 from collections.abc import Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
-from zipfile import BadZipFile
 
 import numpy as np
 
@@ -19,5 +17,7 @@ def stored_arrays(path: Path, version: int, what: str) -> Iterator[Mapping[str, 
             if stored["format_version"] != version:
                 raise InputError(f"{path} has format version {stored['format_version']}: it needs a newer PIE Twin.")
             yield stored
-    except (OSError, EOFError, ValueError, TypeError, LookupError, BadZipFile, zlib.error) as error:
+    except InputError:
+        raise
+    except Exception as error:  # a damaged file makes zipfile, zlib and NumPy raise errors of a dozen kinds
         raise InputError(f"{path} is not {what}: {error}") from error

@@ -59,6 +59,7 @@ def test_three_values_serve_every_leg():
         ("friction: {low: 0}", r"must be \[low, high\]"),
         ("friction: [0, .nan]", r"must be \[low, high\]"),
         ("kp_factor: [[0, 1], [0, 1]]", "12 such pairs"),
+        (f"friction: [0, {10**400}]", r"must be \[low, high\]"),
         ("friction: [2, 1]", "low <= high"),
         ("friction: [-1, 1]", "0 <= low"),
         ("action_delay_s: [0, 15]", "reaches 15 s, but at most 0.25 s"),

@@ -28,14 +28,18 @@ class Stretch:
 
 
 def trusted(motion: Motion) -> tuple[Motion, np.ndarray]:
-    """The motion, unknown also while the robot is down, carried or struggling; and the restarts, when it is up again
-    or the log resumes. Its position has slipped by then, so ground seen later does not line up with ground before."""
+    """The motion, unknown also while the robot is down, carried or struggling; and the restarts, midway through each
+    such spell or gap in the log. Its position slips then, so ground seen later does not line up with ground before."""
     time, lost = motion.time, np.isnan(motion.velocity_std.sum(1))
     for rows, least_s in ((fallen(motion.state, -np.inf), 0), (motion.contact.sum(1) == 0, _LONGEST_FLIGHT_S)):
         for first, last in runs(rows) - [0, 1]:
             if time[last] - time[first] >= least_s and not rows.all():
                 lost[slice(*np.searchsorted(time, [time[first] - _TUMBLE_S, time[last] + _TUMBLE_S]))] = True
-    found = [time[stop - 1] for first, stop in runs(lost) if time[stop - 1] - time[first] > _TUMBLE_S and first > 0]
+    found = [
+        time[(first + last) // 2]
+        for first, last in runs(lost) - [0, 1]
+        if time[last] - time[first] > _TUMBLE_S and first > 0 and last < len(time) - 1
+    ]
     lost |= _struggling(motion)
     return replace(motion, velocity_std=np.where(lost[:, None], np.nan, motion.velocity_std)), np.array(found)
 
@@ -50,7 +54,7 @@ def _struggling(motion: Motion) -> np.ndarray:
     return stalled & (lately > _STRUGGLE_DOUBT * (np.quantile(walking, 0.25) if len(walking) else np.inf))
 
 
-def key_times(motion: Motion, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
+def key_times(motion: Motion, stamps: np.ndarray, restarts: np.ndarray) -> tuple[np.ndarray, np.ndarray]:
     """Times that cover the motion, and the depth frame at each: -1 where there is none, or no pose to go with it."""
     after = np.searchsorted(motion.time, stamps)
     known = np.append(np.isfinite(motion.velocity_std).all(1), False)
@@ -61,13 +65,13 @@ def key_times(motion: Motion, stamps: np.ndarray) -> tuple[np.ndarray, np.ndarra
     spare = spare[np.minimum(around[place] - spare, spare - around[place - 1]) > _IDLE_PERIOD_S]
     time, frame = np.concatenate([stamps[frames], spare]), np.concatenate([frames, np.full(len(spare), -1)])
     order = np.argsort(time, kind="stable")
-    chosen = order[_thinned(motion, time[order])]
+    chosen = order[_thinned(motion, time[order], restarts)]
     return time[chosen], frame[chosen]
 
 
-def _thinned(motion: Motion, candidates: np.ndarray) -> np.ndarray:
-    """Indices: often on the move, and only a few for each standstill."""
-    state = motion.at(candidates)
+def _thinned(motion: Motion, candidates: np.ndarray, restarts: np.ndarray) -> np.ndarray:
+    """Indices: often on the move, only a few for each standstill, and at once after a restart."""
+    state, spell = motion.at(candidates), np.searchsorted(restarts, candidates)
     chosen, idle = [0], 0
     for n in range(1, len(candidates)):
         last, waited = chosen[-1], candidates[n] - candidates[chosen[-1]]
@@ -75,7 +79,7 @@ def _thinned(motion: Motion, candidates: np.ndarray) -> np.ndarray:
             continue
         turn = 2 * np.arccos(min(1, abs(state.quat_xyzw[n] @ state.quat_xyzw[last])))
         moved = np.linalg.norm(state.position[n] - state.position[last]) + _TURN_M_PER_RAD * turn > _SPACING_M
-        if moved or (waited > _IDLE_PERIOD_S and idle < _IDLE_VIEWS):
+        if moved or spell[n] > spell[last] or (waited > _IDLE_PERIOD_S and idle < _IDLE_VIEWS):
             chosen.append(n)
             idle = 0 if moved else idle + 1
     return np.array(chosen)

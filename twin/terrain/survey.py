@@ -42,7 +42,7 @@ def survey(session: Session, robot: Robot, motion: Motion) -> Survey:
     """`session` is on one clock. Where it has no depth, the terrain is what the feet stood on."""
     stamps = np.empty(0) if session.depth is None else session.depth.time
     sound, restarts = trusted(motion)
-    time, frame = key_times(motion, stamps)
+    time, frame = key_times(motion, stamps, restarts)
     has_depth = session.depth is not None and np.count_nonzero(frame >= 0) >= _LEAST_FRAMES
     eyes = _Eyes(session.need_depth(), robot, frame) if has_depth else None
     drift, position = Drift(time, np.zeros((len(time), 6))), motion.at(time).position

@@ -215,6 +215,20 @@ def test_after_a_gap_in_the_log_the_ground_is_mapped_afresh():
     assert found.terrain.scene(0, 14).corners()[..., 2].max() < 0.01
 
 
+def test_a_robot_that_was_moved_during_a_pause_stands_on_a_new_map_at_once():
+    xy = np.vstack([straight(2), np.tile([2, 0], (round(8 / DT), 1)), straight(1.5) + np.array([2, 0])])
+    before, after = (walk(scene, xy) for scene in (FLOOR + slab((2.4, 9), 0.15), FLOOR))
+    time, depth = after.motion.time, after.session.depth
+
+    def read(indices):
+        return (next((before if depth.time[n] < 7 else after).session.depth.read([n])) for n in indices)
+
+    std = np.where(np.abs(time - 7)[:, None] < 2, np.nan, after.motion.velocity_std)
+    session = replace(after.session, depth=replace(depth, read=read))
+    terrain = survey(session, ROBOT, replace(after.motion, velocity_std=std)).terrain
+    assert terrain.solid(np.tile([2.8, 0], (2, 1, 1)), np.array([5, 8.8]))[:, 0] == pytest.approx([0.15, 0], abs=0.005)
+
+
 @pytest.mark.parametrize("pixel", [0, 65535, "noise"])
 def test_useless_depth_gives_an_unknown_camera_and_trodden_ground(pixel):
     one, rng = walk(FLOOR, straight(2)), np.random.default_rng(0)
