@@ -66,6 +66,7 @@ class Robot:
             base.add_freejoint()
         # Many URDFs hang their trunk from an empty root link. The torso is all that is fixed to the root, as one body.
         spec.compiler.fusestatic = True
+        spec.compiler.balanceinertia = True  # PhysX accepts impossible inertias, so trainers' URDFs have them
         for hip in self.joints[::3]:
             for link in spec.joint(hip).parent.find_all("body"):
                 link.fuse = False

@@ -83,14 +83,16 @@ def test_an_unknown_name_lists_the_bundled_robots():
 
 
 def test_the_torso_is_all_that_is_fixed_to_the_root(tmp_path):
-    """As in Unitree's URDFs, whose trunk hangs from an empty link."""
+    """As in Unitree's URDFs, whose trunk hangs from an empty link, and ANYmal's, with a part of impossible inertia."""
     lite3 = load_robot("lite3")
     root = '<link name="base"/><joint name="j" type="fixed"><parent link="base"/><child link="TORSO"/></joint>'
+    root += """<link name="lamp"><inertial><mass value="0.01"/><inertia ixx="1e-6" iyy="1e-6" izz="9e-6" ixy="0" ixz="0"
+        iyz="0"/></inertial></link><joint name="k" type="fixed"><parent link="TORSO"/><child link="lamp"/></joint>"""
     text = lite3.model_path.read_text().replace('<link name="TORSO">', root + '<link name="TORSO">')
     (tmp_path / "rooted.urdf").write_text(text.replace("../meshes/", f"{lite3.model_path.parents[1]}/meshes/"))
     rooted = Robot(replace(lite3.description, model=str(tmp_path / "rooted.urdf")))
     assert [check.name for check in check_backend(MujocoSimulator, rooted) if not check.passed] == []
-    assert rooted.model.body_mass[rooted.base_id] == pytest.approx(5.6056)
+    assert rooted.model.body_mass[rooted.base_id] == pytest.approx(5.6056 + 0.01)
 
 
 def test_a_rotor_that_the_actuator_declares_stays_with_its_joint(tmp_path):

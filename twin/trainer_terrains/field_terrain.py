@@ -24,7 +24,8 @@ def legged_gym_height_field(terrain: Any) -> None:
     """Fill a `SubTerrain`, like the functions of `isaacgym.terrain_utils`. Robots start at its centre."""
     shape, heights = np.array(terrain.height_field_raw.shape), COURSE["heights"]
     if shape[0] * terrain.horizontal_scale / 2 < COURSE["obstacle_end_m"]:
-        raise ValueError(f"This obstacle needs a terrain_length of {2 * COURSE['obstacle_end_m']:.1f} m or more.")
+        needed = 2 * COURSE["obstacle_end_m"]  # legged_gym's tiles are square
+        raise ValueError(f"This obstacle needs a terrain_width and terrain_length of {needed:.1f} m or more.")
     places = [(np.arange(size) - size / 2) * terrain.horizontal_scale for size in shape]
     cells = [np.floor((at - low) / COURSE["cell_m"]).astype(int) for at, low in zip(places, COURSE["corner_xy"])]
     # The outermost cells are pit.
