@@ -3,7 +3,7 @@
 from collections.abc import Iterator
 
 from analysis.needs import lacking
-from recorder.reader import Overview
+from recorder.reader import CUT_SHORT, Overview
 from recorder.storage.tally import Tally
 
 
@@ -13,7 +13,7 @@ def describe(overview: Overview) -> Iterator[str]:
     yield f"{overview.robot.name}, {longest.last - longest.first:.1f} s"
     yield from (f"{name}: {_printable(value)}" for name, value in overview.metadata.items())
     if overview.cut_short:
-        yield "The recording was cut short. It is read up to the cut."
+        yield CUT_SHORT
 
     yield ""
     rows = [["channel", "samples", "rate", "gaps", "longest step", "clock", "signals"], *map(_row, streams)]

@@ -2,15 +2,15 @@
 
 from __future__ import annotations
 
+import os
 from dataclasses import MISSING, dataclass, fields
 from pathlib import Path
 from typing import Any
 
 import numpy as np
-import yaml
 
-from recorder import limits
 from recorder.errors import InputError
+from recorder.yaml_file import read_yaml
 
 FORMAT_VERSION = 1
 LEGS = ("FL", "FR", "HL", "HR")
@@ -49,11 +49,10 @@ class RobotDescription:
         problems += [f"has an unknown key {key!r} (known: {', '.join(known)})" for key in values if key not in known]
         if problems:
             raise InputError(f"{source} {problems[0]}.")
-        if not isinstance(values["joints"], list) or {len(values["joints"]), len(set(map(str, values["joints"])))} != {
-            12
-        }:
+        joints = values["joints"]
+        if not (isinstance(joints, list) and len(joints) == len(set(map(str, joints))) == 12):
             raise InputError(f"{source}: joints must list 12 different names, for legs {', '.join(LEGS)}.")
-        values.update(name=str(values["name"]), model=str(values["model"]), joints=tuple(map(str, values["joints"])))
+        values.update(name=str(values["name"]), model=str(values["model"]), joints=tuple(map(str, joints)))
         for key in values.keys() & {*_PER_JOINT, *_VECTORS}:
             values[key] = _numbers(values[key], 12 if key in _PER_JOINT else 3, f"{source}: {key}")
             if "_limit_" in key and min(values[key]) <= 0:
@@ -65,7 +64,7 @@ def _numbers(value: Any, size: int, what: str) -> tuple[float, ...]:
     """Three numbers serve every leg."""
     try:
         numbers = np.array(value, float)
-    except (TypeError, ValueError):
+    except (TypeError, ValueError, OverflowError):
         numbers = np.empty(0)
     if numbers.shape not in {(3,), (size,)} or not np.isfinite(numbers).all():
         raise InputError(f"{what} must be a list of {'3 or 12' if size == 12 else 3} numbers, not {value!r}.")
@@ -76,43 +75,9 @@ def load_description(name_or_file: str | Path) -> RobotDescription:
     """A bundled robot by name, or a user's description file, whose `model` is relative to that file."""
     bundled = {path.stem: path for path in sorted(BUNDLED.glob("*.yaml"))}
     path = bundled.get(str(name_or_file).lower(), Path(name_or_file))
-    if not path.is_file():
+    if not os.path.isfile(path):  # noqa: PTH113, Path.is_file raises for a very long name
         raise InputError(f"No robot {str(name_or_file)!r}: give a description file or one of {', '.join(bundled)}.")
     entries = read_yaml(path)
     if path.parent != BUNDLED and isinstance(entries, dict) and "model" in entries:
-        entries["model"] = (path.parent / str(entries["model"])).resolve()
+        entries["model"] = path.parent.resolve() / str(entries["model"])
     return RobotDescription.from_dict(entries, str(path))
-
-
-def read_yaml(path: Path) -> Any:
-    try:
-        if path.stat().st_size > limits.YAML_BYTES:
-            raise InputError(f"{path} is larger than {limits.YAML_BYTES >> 20} MB, the limit for a YAML file.")
-        text = path.read_bytes()
-        _check_nodes(yaml.compose(text, yaml.SafeLoader), path)
-        return yaml.safe_load(text)
-    except OSError as error:
-        raise InputError(f"Cannot read {path}: {error.strerror}.") from error
-    except (yaml.YAMLError, ValueError, RecursionError) as error:
-        raise InputError(f"{path} is not valid YAML: {error}") from error
-
-
-def _check_nodes(root: yaml.Node | None, path: Path) -> None:
-    """PyYAML lets a repeated key replace the first in silence, and lets a few aliases stand for billions of values."""
-    pending = [root]
-    for _ in range(limits.YAML_VALUES):
-        if not pending:
-            return
-        node = pending.pop()
-        if isinstance(node, yaml.SequenceNode):
-            pending += node.value
-        elif isinstance(node, yaml.MappingNode):
-            seen = set()
-            for key, value in node.value:
-                if isinstance(key, yaml.ScalarNode) and key.value in seen:
-                    raise InputError(f"{path}, line {key.start_mark.line + 1}: {key.value!r} is given twice.")
-                seen.add(key.value if isinstance(key, yaml.ScalarNode) else None)
-                pending += [key, value]
-        if len(pending) > limits.YAML_VALUES:
-            break
-    raise InputError(f"{path} holds more than {limits.YAML_VALUES} values, the limit.")

@@ -48,8 +48,7 @@ def _state(packets: np.ndarray) -> Decoded:
     joints = dict(zip(STATE_SIGNALS, fields["joints"].transpose(2, 0, 1)))
     yield "joints", {**joints, "tick": tick}
     yield "imu", {**_imu(fields), "tick": tick}
-    if fields["force"].any():  # all zeros means not reported, as under SDK control
-        yield "foot_force", {"force": np.abs(fields["force"][..., 2]), "force_xyz": fields["force"]}
+    yield "foot_force", {"force": np.abs(fields["force"][..., 2]), "force_xyz": fields["force"]}
     if packets[:, STATE.itemsize :].any():
         yield f"undecoded/state_tail_{packets.shape[1]}", {"bytes": packets[:, STATE.itemsize :]}
 
@@ -115,5 +114,8 @@ class Decoder:
             for name, signals in decoded:
                 if "bytes" in signals and len(self._undecoded) < _UNDECODED_KINDS and length:
                     self._undecoded.add(name)
-                if "bytes" not in signals or name in self._undecoded:
-                    yield name, Channel(np.array(times), signals)
+                channel = Channel(np.array(times), signals)
+                if name == "foot_force":  # all zeros means not reported, as from the moment that the SDK takes over
+                    channel = channel.rows(signals["force_xyz"].any((1, 2)))
+                if len(channel) and ("bytes" not in signals or name in self._undecoded):
+                    yield name, channel

@@ -26,6 +26,9 @@ CHANNELS = {
 `tick` is the robot's own clock in milliseconds; under `policy` it names the state that the step used.
 A name with a slash, such as `joints/angles`, is a second source of its kind, or bytes that nobody can decode yet."""
 
+NO_NUMBER = -2
+"""For a depth frame whose source does not number them. No policy step names it, so it is matched by time."""
+
 
 @dataclass(frozen=True)
 class Channel:
@@ -110,8 +113,8 @@ class Depth:
     def __len__(self) -> int:
         return len(self.time)
 
-    def rows(self, index: np.ndarray) -> Depth:
-        chosen = np.arange(len(self))[index]
+    def rows(self, index: np.ndarray | slice) -> Depth:
+        chosen = np.array(range(len(self))[index], int) if isinstance(index, slice) else np.arange(len(self))[index]
         return replace(
             self,
             time=self.time[chosen],

@@ -2,10 +2,11 @@
 
 from __future__ import annotations
 
+import glob
 import json
 import os
 from collections import deque
-from contextlib import contextmanager
+from contextlib import contextmanager, suppress
 from dataclasses import astuple, dataclass
 from pathlib import Path
 from typing import Any, BinaryIO, Iterator
@@ -17,7 +18,7 @@ from recorder.description import RobotDescription
 from recorder.errors import InputError
 from recorder.session import Channel, Event, Session
 from recorder.storage.container import Container
-from recorder.storage.layout import FORMAT_VERSION, MESSAGE_RECORD, Camera, Layout, Stream, log_times
+from recorder.storage.layout import FORMAT_VERSION, IMAGES, MESSAGE_RECORD, Camera, Layout, Stream, log_times
 from recorder.storage.messages import log_message
 from recorder.storage.tally import Tally
 
@@ -55,7 +56,7 @@ class SessionWriter:
         self._frame_stamps: dict[tuple[Camera, str], list[dict[str, Any]]] = {}
         self.metadata: dict[str, str] = {}
         self._events: deque[Event] = deque(maxlen=_EVENTS_IN_OVERVIEW)
-        self._event_count = 0
+        self._event_count = self.signal_bytes = 0
         header = {"format_version": str(FORMAT_VERSION), "robot": json.dumps(robot.to_dict())}
         self._container.add_metadata("pietwin", header)
         self._event_channel = self._container.add_topic("/events", log_message(0, "", "").schema, {})
@@ -66,7 +67,12 @@ class SessionWriter:
 
     @property
     def tallies(self) -> list[Tally]:
-        return [entry.tally for stream, entry in self._streams.items() if stream.name != "depth/image"]
+        return [entry.tally for stream, entry in self._streams.items() if stream.name != IMAGES]
+
+    @property
+    def cameras(self) -> set[tuple[Camera, str]]:
+        """The settings and clocks of the frames so far."""
+        return {(stream.camera, stream.clock) for stream in self._streams if stream.camera}
 
     def add(self, name: str, channel: Channel) -> None:
         self._add(Stream.of(name, channel.clock, channel.signals), channel.time, channel.signals)
@@ -78,7 +84,7 @@ class SessionWriter:
                 f"A depth frame has the shape {frame.pixels.shape}, but its intrinsics are for "
                 f"{lens.width} x {lens.height} pixels."
             )
-        stream = Stream("depth/image", frame.clock, (("pixels", "uint16", frame.pixels.shape),), frame.camera)
+        stream = Stream(IMAGES, frame.clock, (("pixels", "uint16", frame.pixels.shape),), frame.camera)
         self._add(stream, np.array([frame.time]), {"pixels": frame.pixels})
         pending = self._frame_stamps.setdefault((frame.camera, frame.clock), [])
         pending.append({"time": frame.time, "number": frame.number, **frame.stamps})
@@ -138,6 +144,7 @@ class SessionWriter:
             rows = entry.layout.encode(entry.channel_ids, entry.tally.count + start, time[part], values)
             self._container.add_chunk(rows, log_times(time[part]), entry.channel_ids, entry.layout.starts)
         entry.tally.add(time)
+        self.signal_bytes += len(time) * stream.sample_bytes * (stream.name != IMAGES)
 
     def _open(self, stream: Stream) -> _Open:
         if len(self._streams) >= limits.STREAMS:
@@ -156,35 +163,39 @@ class SessionWriter:
         return self._streams[stream]
 
 
+def _must_be_new(path: Path) -> None:
+    if os.path.lexists(path):
+        raise InputError(f"{path} exists, and a recording is never overwritten. Choose another name.")
+
+
 def create(path: Path) -> BinaryIO:
-    """Opens a new file. A recording is never overwritten."""
+    _must_be_new(path)
     try:
         path.parent.mkdir(parents=True, exist_ok=True)
         return path.open("xb")
-    except FileExistsError:
-        raise InputError(f"{path} exists, and a recording is never overwritten. Choose another name.") from None
     except OSError as error:
         raise InputError(f"Cannot write {path}: {error.strerror}.") from error
 
 
 @contextmanager
 def new_session(path: Path, robot: RobotDescription) -> Iterator[SessionWriter]:
-    """The file appears whole when the block ends, or not at all."""
-    if os.path.lexists(path):
-        create(path)
+    """The file appears whole when the block ends, or not at all. What a killed attempt left behind is removed."""
+    _must_be_new(path)
     partial = path.with_name(f".{path.name}.{os.getpid()}.partial")
-    file = create(partial)
     try:
-        with file:
+        for stale in path.parent.glob(f".{glob.escape(path.name)}.[0-9]*.partial"):
+            stale.unlink(missing_ok=True)
+        with create(partial) as file:
             writer = SessionWriter(file, robot)
             yield writer
             writer.finish()
-        create(path).close()
+        _must_be_new(path)
         partial.replace(path)
     except OSError as error:
         raise InputError(f"{error.filename or path}: {error.strerror}.") from error
     finally:
-        partial.unlink(missing_ok=True)
+        with suppress(OSError):
+            partial.unlink()
 
 
 def frames_of(session: Session) -> Iterator[Frame]:

@@ -14,9 +14,10 @@ from typing import Sequence
 from recorder.capture.console import CHECK_AFTER_S, Terminal, check_lines, totals
 from recorder.capture.live_view import connect, follow
 from recorder.capture.recording import Recording, Settings
-from recorder.description import load_description, read_yaml
+from recorder.description import load_description
 from recorder.errors import InputError
 from recorder.pietwin_tap import NAME
+from recorder.yaml_file import read_yaml
 
 
 def main(arguments: Sequence[str], name: str) -> None:

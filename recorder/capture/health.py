@@ -24,6 +24,8 @@ class Source:
     rate_hz: float = 0.0
     last_seen: float = 0.0
     silent: bool = True
+    missed: bool = False
+    """Its silence was worth an event."""
     recent: deque[tuple[float, int]] = field(default_factory=lambda: deque(maxlen=10))
 
 
@@ -41,10 +43,11 @@ class Health:
     def saw(self, channel: str, time: np.ndarray, ticks: np.ndarray | None = None) -> None:
         for name in (name for name, watched in SOURCES.items() if watched == channel):
             source = self.sources[name]
-            if source.count and time[0] - source.last_seen > SILENT_AFTER_S:
+            if source.missed:
                 text = f"{name} is back after {time[0] - source.last_seen:.1f} s."
                 self._inbox.add_event("source_back", text, float(time[0]))
-            source.count, source.last_seen, source.silent = source.count + len(time), float(time[-1]), False
+            source.count, source.last_seen = source.count + len(time), float(time[-1])
+            source.silent = source.missed = False
         if channel == "joints" and ticks is not None:
             self._saw_ticks(time, ticks)
 
@@ -69,8 +72,9 @@ class Health:
             then, count = source.recent[0]
             source.rate_hz = (source.count - count) / (now - then) if now > then else 0.0
             if not source.silent and now - source.last_seen > SILENT_AFTER_S:
-                source.silent = True
-                self._inbox.add_event("source_silent", f"{name} fell silent.", source.last_seen)
+                source.silent, source.missed = True, self._should_go_on(name)
+                if source.missed:
+                    self._inbox.add_event("source_silent", f"{name} fell silent.", source.last_seen)
 
     def tell_of_drops(self, at_most_every_s: float) -> None:
         now = self._inbox.clock.now()
@@ -79,6 +83,12 @@ class Health:
             if dropped > told and now - then >= at_most_every_s:
                 self._told[name] = now, dropped
                 self._inbox.add_event("dropped", f"This computer was too busy and lost {dropped - told} of {name}.")
+
+    def _should_go_on(self, name: str) -> bool:
+        """Stopping the controller is part of a field day, and silences its commands, its tap and its camera."""
+        apart_s = abs(self.sources[name].last_seen - self.sources["policy"].last_seen)
+        with_controller = apart_s < SILENT_AFTER_S / 2
+        return name == "state" or (name == "depth" and not with_controller)
 
     def _saw_ticks(self, time: np.ndarray, ticks: np.ndarray) -> None:
         steps = np.diff(ticks, prepend=ticks[0] if self._tick is None else self._tick)

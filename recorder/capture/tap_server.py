@@ -21,6 +21,11 @@ from recorder.writer import Frame
 
 _FIELDS = 64
 _SOURCES = {STEP: "policy", FRAME: "depth"}
+_SHAPES: dict[str, tuple[int, ...]] = {
+    **dict.fromkeys(("tick", "depth_frame"), ()),
+    **dict.fromkeys(("command", "gyro", "gravity"), (3,)),
+    **dict.fromkeys(("action", "target", "joint_position", "joint_velocity"), (12,)),
+}
 
 
 def tap_socket(name: str) -> socket.socket:
@@ -39,40 +44,56 @@ def tap_socket(name: str) -> socket.socket:
 
 
 def serve(server: socket.socket, inbox: Inbox, free_camera: Callable[[], None], stop: threading.Event) -> None:
+    def follow(link: socket.socket) -> None:
+        with link, link.makefile("rb") as file:
+            receive(file, inbox, free_camera, stop.is_set)
+
     while not stop.is_set():
         with suppress(OSError):
-            link = server.accept()[0]
-            threading.Thread(target=_receive, args=(link, inbox, free_camera, stop), daemon=True).start()
+            threading.Thread(target=follow, args=(server.accept()[0],), daemon=True).start()
 
 
-def _receive(link: socket.socket, inbox: Inbox, free_camera: Callable[[], None], stop: threading.Event) -> None:
+def receive(file: BinaryIO, inbox: Inbox, free_camera: Callable[[], None], stopped: Callable[[], bool]) -> None:
+    """One connection, until it ends."""
     expected: dict[int, int] = {}
-    told, steps = "", _Steps()
-    with link, link.makefile("rb") as file:
-        try:
-            for kind, count, monotonic, fields in messages(file):
-                if kind == CLAIM_CAMERA or (kind == FRAME and FRAME not in expected):
-                    free_camera()
-                if kind == CLAIM_CAMERA or stop.is_set():
-                    return
-                time = inbox.clock.from_monotonic(monotonic)
-                if not 0 < time < inbox.clock.now() + 1:
-                    raise InputError("Its messages are not stamped with CLOCK_MONOTONIC in seconds.")
-                if time < inbox.clock.started:  # queued while there was no recorder
-                    continue
-                missed = (count - expected.get(kind, count)) % 2**32
-                inbox.dropped[_SOURCES[kind]] += missed if missed < 2**31 else 0
-                expected[kind] = count + 1
-                problem = fields.pop("problem", np.empty(0)).astype(np.uint8).tobytes().decode(errors="replace")
-                if problem and problem.split(":")[0] != told:
-                    told = problem.split(":")[0]
+    told: set[str] = set()
+    steps = _Steps()
+    try:
+        for kind, count, monotonic, fields in messages(file):
+            if kind == CLAIM_CAMERA or (kind == FRAME and FRAME not in expected):
+                free_camera()
+            if kind == CLAIM_CAMERA or stopped():
+                return
+            time = inbox.clock.from_monotonic(monotonic)
+            if not 0 < time < inbox.clock.now() + 1:
+                raise InputError("Its messages are not stamped with CLOCK_MONOTONIC in seconds.")
+            if time < inbox.clock.started:  # queued while there was no recorder
+                continue
+            missed = (count - expected.get(kind, count)) % 2**32
+            inbox.dropped[_SOURCES[kind]] += missed if missed < 2**31 else 0
+            expected[kind] = count + 1
+            for problem in _problems(fields):
+                if problem.split(":")[0] not in told and len(told) < _FIELDS:
+                    told.add(problem.split(":")[0])
                     inbox.add_event("tap_problem", f"The tap could not log {problem}")
-                if kind == FRAME:
-                    inbox.add_frame(_frame(time, fields))
-                else:
-                    inbox.rows.extend(Row(name, time, signals) for name, signals in steps.rows(fields))
-        except (InputError, OSError) as error:
-            inbox.add_event("tap_problem", f"A tap's connection was closed. {error}")
+            if kind == FRAME:
+                inbox.add_frame(_frame(time, fields))
+            else:
+                inbox.rows.extend(Row(name, time, signals) for name, signals in steps.rows(fields))
+    except (InputError, OSError) as error:
+        inbox.add_event("tap_problem", f"A tap's connection was closed. {error}")
+
+
+def _problems(fields: dict[str, np.ndarray]) -> Iterator[str]:
+    """What the tap itself reports. A signal of the wrong size is kept, under a name that no analysis reads."""
+    if "problem" in fields:
+        yield fields.pop("problem").astype(np.uint8).tobytes()[:200].decode(errors="replace")
+    for name, shape in _SHAPES.items():
+        if name in fields and fields[name].size != math.prod(shape):
+            misfit = fields[f"misfit_{name}"] = fields.pop(name)
+            yield f"{name}: it has {misfit.size} numbers, not {math.prod(shape)}. They are kept as misfit_{name}."
+        elif name in fields:
+            fields[name] = fields[name].reshape(shape)
 
 
 def messages(file: BinaryIO) -> Iterator[tuple[int, int, float, dict[str, np.ndarray]]]:
@@ -111,12 +132,12 @@ def _frame(arrival: float, fields: dict[str, np.ndarray]) -> Frame:
             float(fields.get("timestamp", arrival)),
         )
         number = int(fields["number"])
-        if not (min(fx, fy, scale) > 0 and math.isfinite(fx + fy + cx + cy + scale) and abs(number) < 2**63):
+        if fields["pixels"].dtype != np.uint16 or abs(number) >= 2**63:
             raise ValueError
     except (KeyError, TypeError, ValueError, OverflowError):
-        raise InputError("A frame needs `pixels` in rows and columns, its `number` and four `intrinsics`.") from None
-    limits.check_image(width, height)
+        raise InputError("A frame needs rows of uint16 `pixels`, its `number` and four `intrinsics`.") from None
     camera = Camera(Intrinsics(width, height, fx, fy, cx, cy), scale)
+    camera.check()
     return Frame(camera, time if abs(time) < limits.TIME_S else arrival, number, fields["pixels"], {"arrival": arrival})
 
 

@@ -7,6 +7,7 @@ from dataclasses import replace
 from pathlib import Path
 from typing import Sequence
 
+from recorder import limits
 from recorder.description import RobotDescription, load_description
 from recorder.errors import InputError, NotTaken
 from recorder.importers import tables
@@ -26,8 +27,9 @@ from recorder.writer import new_session
 _IMPORTERS = {"session": import_session, "pcap": import_pcap, "realsense": import_realsense, "images": import_images}
 _NOT_RECORDINGS = {
     "folder": "Subfolders are read only if they hold a ROS bag or depth images.",
+    "image": "It is a single depth image. Give the folder that holds them all.",
     "empty": "It is empty.",
-    "unknown": "It is not a capture, a RealSense recording, a ROS bag, a table, a depth image or a session.",
+    "unknown": "It is not a capture, a RealSense recording, a ROS bag, a table or a session.",
 }
 
 
@@ -93,7 +95,7 @@ def _import(source: Source, intake: Intake, drafts: Path) -> None:
             _import_bag(source.path, intake)
         else:
             _IMPORTERS[source.kind](source.path, intake)
-        if not intake.report.taken:
+        if not (intake.report.taken or intake.ignored):
             raise NotTaken("It holds no samples that a session can take.")
     except NotTaken as reason:
         intake.report.notes.insert(0, str(reason))
@@ -132,8 +134,10 @@ def _import_mocap(path: Path, intake: Intake) -> None:
     if kind == "bag":
         _import_bag(path, intake, only_mocap=True)
     elif kind in ("text", "arrays"):
+        limits.check_file(path, limits.LOG_FILE_BYTES)
         table = (TextTable if kind == "text" else ArrayTable)(path)
-        maps = tables.maps_for(table, intake.map.tables) or list(filter(None, [tables.tum_map(table)]))
+        own = [each for each in intake.map.tables if "mocap" in each.channels]
+        maps = tables.maps_for(table, own) or list(filter(None, [tables.tum_map(table)]))
         if not maps:
             raise InputError(f"{path} is not in TUM format (time x y z qx qy qz qw), and no map names its columns.")
         tables.import_table(table, maps, intake)

@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import math
+import os
 import re
 from dataclasses import dataclass, field
 from pathlib import Path
@@ -11,9 +12,9 @@ from typing import Any, Iterable
 import numpy as np
 
 from recorder import limits
-from recorder.description import read_yaml
 from recorder.errors import InputError
 from recorder.session import CHANNELS
+from recorder.yaml_file import read_yaml
 
 FORMAT_VERSION = 1
 AS_ROBOT = "as_robot"
@@ -22,8 +23,10 @@ ANGLE = {"rad": 1.0, "deg": math.pi / 180}
 TURN_RATE = {"rad/s": 1.0, "deg/s": math.pi / 180, "rpm": math.pi / 30}
 ACCELERATION = {"m/s^2": 1.0, "g": 9.80665}
 LENGTH = {"m": 1.0, "cm": 1e-2, "mm": 1e-3}
+LENS = ("fx", "fy", "cx", "cy")
 ORDERS = {"xyzw": 4, "wxyz": 4, "rpy": 3, "matrix": 9}
 
+_LONGEST_PATTERN = 1000
 _JOINT = {"position": (12, ANGLE), "velocity": (12, TURN_RATE), "torque": (12, None)}
 _MOTION = {"gyro": (3, TURN_RATE), "accel": (3, ACCELERATION)}
 _POSE = {"position": (3, LENGTH), "orientation": (None, None)}
@@ -80,6 +83,9 @@ class ColumnMap:
     joint_names: dict[str, str] = field(default_factory=dict)
     """The robot description's name for each name in a JointState."""
     depth: dict[str, float] = field(default_factory=dict)
+    clock: str | None = None
+    """Set where one clock stamped every input."""
+    ignore: tuple[str, ...] = ()
 
 
 def load_map(path: Path) -> ColumnMap:
@@ -93,6 +99,8 @@ def load_map(path: Path) -> ColumnMap:
 def expand(pattern: str) -> list[str]:
     """As a shell does: `q_{FL,FR}_{0..2}` is six names, the last braces varying fastest."""
     names = [""]
+    if len(pattern) > _LONGEST_PATTERN:
+        raise InputError(f"{pattern[:40]!r}... is longer than {_LONGEST_PATTERN} characters.")
     for index, part in enumerate(re.split(r"\{([^{}]*)\}", pattern)):
         span = re.fullmatch(r"(\d{1,5})\.\.(\d{1,5})", part)
         choices: Any = range(int(span[1]), int(span[2]) + 1) if span else [each.strip() for each in part.split(",")]
@@ -109,20 +117,34 @@ def _column_map(entries: Any, folder: Path) -> ColumnMap:
         raise InputError(f"this PIE Twin reads maps with format_version: {FORMAT_VERSION}.")
     if not isinstance(tables := top.get("tables") or [], list):
         raise InputError("tables must be a list.")
-    robot = top.get("robot") and str(top["robot"])
+    robot = str(top.get("robot") or "") or None
     texts = {
         key: {str(name): str(text) for name, text in _section(top.get(key) or {}, key).items()}
         for key in ("metadata", "topics", "joint_names")
     }
     for topic, channel in texts["topics"].items():
         _choice(channel, f"topics: {topic}", [*CHANNELS, "depth", "ignore"])
-    depth = _section(top.get("depth") or {}, "depth", ["fx", "fy", "cx", "cy", "metres_per_count", "seconds_per_count"])
+    if "mass_kg" in texts["metadata"] and _numbers(texts["metadata"]["mass_kg"], "metadata.mass_kg", 1)[0] <= 0:
+        raise InputError("metadata.mass_kg must be above 0.")
+    ignored = _names(top["ignore"], "ignore") if top.get("ignore") else ()
     return ColumnMap(
-        robot=str(folder / robot) if robot and (folder / robot).is_file() else robot,
+        robot=str(folder / robot) if robot and os.path.isfile(folder / robot) else robot,  # noqa: PTH113
         tables=tuple(map(_table, tables)),
-        depth={key: float(_numbers(value, f"depth.{key}", 1)[0]) for key, value in depth.items()},
+        depth=_depth(top.get("depth") or {}),
+        clock=str(top.get("clock") or "") or None,
+        ignore=tuple(_choice(name, "ignore", [*CHANNELS, "depth"]) for name in ignored),
         **texts,
     )
+
+
+def _depth(entries: Any) -> dict[str, float]:
+    section = _section(entries, "depth", [*LENS, "metres_per_count", "seconds_per_count"])
+    depth = {key: float(_numbers(value, f"depth.{key}", 1)[0]) for key, value in section.items()}
+    if 0 < len(depth.keys() & set(LENS)) < len(LENS):
+        raise InputError(f"depth needs all of {', '.join(LENS)}, or none.")
+    if depth.get("seconds_per_count", 1) <= 0:
+        raise InputError("depth.seconds_per_count must be above 0.")
+    return depth
 
 
 def _table(entries: Any) -> TableMap:
@@ -140,9 +162,7 @@ def _table(entries: Any) -> TableMap:
     for key, users in (("joint_order", {"joints", "targets"}), ("foot_order", {"foot_force"})):
         if users & channels.keys() and table.get(key) != AS_ROBOT:
             orders[key] = _names(table.get(key), key)
-    return TableMap(
-        _time(table.get("time")), channels, shifts, clock=table.get("clock") and str(table["clock"]), **orders
-    )
+    return TableMap(_time(table.get("time")), channels, shifts, clock=str(table.get("clock") or "") or None, **orders)
 
 
 def _time(entries: Any) -> Signal | float:
@@ -198,7 +218,12 @@ def _names(value: Any, where: str) -> tuple[str, ...]:
     patterns = value if isinstance(value, list) else [value]
     if not patterns or not all(isinstance(pattern, (str, int)) for pattern in patterns):
         raise InputError(f"{where} must be a name or a list of names, and is not set to one.")
-    return tuple(name for pattern in patterns for name in expand(str(pattern)))
+    names: list[str] = []
+    for pattern in patterns:
+        names += expand(str(pattern))
+        if len(names) > limits.TABLE_COLUMNS:
+            raise InputError(f"{where} names more than {limits.TABLE_COLUMNS} columns.")
+    return tuple(names)
 
 
 def _numbers(value: Any, where: str, width: int) -> np.ndarray:

@@ -11,56 +11,71 @@ import numpy as np
 
 from recorder import limits
 from recorder.errors import InputError
+from recorder.importers.column_map import LENS
 from recorder.importers.intake import UNIX_TIME_FROM_S, Intake
 from recorder.importers.sources import is_depth_png
-from recorder.session import Intrinsics
+from recorder.session import NO_NUMBER, Intrinsics
 from recorder.storage.layout import Camera
 from recorder.writer import Frame
 
-_LENS = ("fx", "fy", "cx", "cy")
+_NUMBER = r"\d+(?:\.\d+)?"
 
 
-def import_images(path: Path, intake: Intake) -> None:
-    files = [file for file in path.iterdir() if is_depth_png(file)] if path.is_dir() else [path]
+def import_images(folder: Path, intake: Intake) -> None:
     if "metres_per_count" not in intake.map.depth:
         intake.note(
             "Depth is taken to be in millimetres. For another unit, set `depth: {metres_per_count: }` in a map."
         )
-    scale, camera = intake.map.depth.get("metres_per_count", 0.001), None
-    for number, (time, file) in enumerate(sorted((_time_of(file, intake), file) for file in files)):
+    timed = sorted((_time_of(file, intake), file) for file in folder.iterdir() if is_depth_png(file))
+    scale, camera, left = intake.map.depth.get("metres_per_count", 0.001), None, []
+    for (time, file), number in zip(timed, _frame_numbers([file for _, file in timed])):
         try:
             with file.open("rb") as source:
                 pixels = read_png(source)
         except InputError as error:
-            intake.note(f"Left out: {file.name}. {error}")
+            left.append(f"{file.name}. {error}")
             continue
         camera = camera or camera_from_map(intake, pixels, scale) or Camera(_lens_beside(file, pixels, intake), scale)
+        if pixels.shape != (camera.intrinsics.height, camera.intrinsics.width):
+            raise InputError(f"{file} has another size than the images before it.")
         intake.add_frame(Frame(camera, time, number, pixels, {}))
+    if left:
+        intake.note(f"Left out: {len(left)} of the images, the first being {left[0]}")
+
+
+def _frame_numbers(files: list[Path]) -> list[int]:
+    """The first number in each name, where that rises from one to the next and is not a date."""
+    firsts = [re.findall(_NUMBER, file.stem)[0] for file in files]
+    numbers = [int(first) for first in firsts if first.isdecimal() and int(first) < UNIX_TIME_FROM_S]
+    counted = len(numbers) == len(files) and numbers == sorted(set(numbers))
+    return numbers if counted else [NO_NUMBER] * len(files)
 
 
 def read_png(file: BinaryIO) -> np.ndarray:
-    from PIL import Image, PngImagePlugin
+    from PIL import PngImagePlugin
 
     try:
         image = PngImagePlugin.PngImageFile(file)
         limits.check_image(*image.size)
         if not image.mode.startswith("I"):
             raise InputError("It is not a 16-bit image of one channel.")
-        return np.asarray(image).astype(np.uint16)
-    except (OSError, SyntaxError, ValueError, Image.DecompressionBombError) as error:
+        image.verify()  # decoding skips the checksums
+        file.seek(0)
+        return np.asarray(PngImagePlugin.PngImageFile(file)).astype(np.uint16)
+    except (OSError, SyntaxError, ValueError, IndexError) as error:
         raise InputError(f"It is not a whole PNG image: {error}.") from error
 
 
 def camera_from_map(intake: Intake, pixels: np.ndarray, metres_per_count: float) -> Camera | None:
-    if not set(_LENS) <= set(intake.map.depth):
+    if "fx" not in intake.map.depth:
         return None
     height, width = pixels.shape
-    return Camera(Intrinsics(width, height, *(intake.map.depth[key] for key in _LENS)), metres_per_count)
+    return Camera(Intrinsics(width, height, *(intake.map.depth[key] for key in LENS)), metres_per_count)
 
 
 def _time_of(file: Path, intake: Intake) -> float:
     """The last number in the name. A date since 2001 shows its own unit by its size."""
-    numbers = re.findall(r"\d+(?:\.\d+)?", file.stem)
+    numbers = re.findall(_NUMBER, file.stem)
     if numbers and "seconds_per_count" in intake.map.depth:
         return float(numbers[-1]) * intake.map.depth["seconds_per_count"]
     for per_second in (1, 1e3, 1e6, 1e9) if numbers else ():
@@ -81,7 +96,7 @@ def _lens_beside(file: Path, pixels: np.ndarray, intake: Intake) -> Intrinsics:
             fx, _, _, _, fy, _, cx, cy, _ = map(float, entries["intrinsic_matrix"])
             if (entries["height"], entries["width"]) == pixels.shape and min(fx, fy, cx, cy) > 0:
                 found[Intrinsics(*pixels.shape[::-1], fx, fy, cx, cy)] = path
-        except (OSError, ValueError, LookupError, TypeError, RecursionError):
+        except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
             continue
     if len(found) != 1:
         raise InputError(

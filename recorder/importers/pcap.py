@@ -9,7 +9,7 @@ from typing import BinaryIO, Iterator
 
 from recorder import lite3
 from recorder.errors import InputError
-from recorder.importers.intake import Intake
+from recorder.importers.intake import BATCH, Intake
 from recorder.packets import parse_udp
 
 CLASSIC = {
@@ -22,7 +22,6 @@ NEXT_GENERATION = b"\x0a\x0d\x0d\x0a"
 _LINKS = {1: (12, 14), 113: (14, 16), 276: (0, 20), 0: (None, 4), 101: (None, 0), 228: (None, 0)}
 """Ethernet, `tcpdump -i any` old and new, BSD loopback and raw IP: the offsets of the protocol and of IP."""
 _LARGEST_RECORD = 1 << 24
-_BATCH = 20_000
 
 
 class _Cut(Exception):
@@ -39,7 +38,7 @@ def import_pcap(path: Path, intake: Intake) -> None:
     with path.open("rb") as file:
         try:
             for index, (time, link, packet) in enumerate(_packets(file), 1):
-                if index % _BATCH == 0:
+                if index % BATCH == 0:
                     drain()
                 start = _ip_start(link, packet)
                 datagram = None if start is None else parse_udp(packet, start)
@@ -63,7 +62,7 @@ def import_pcap(path: Path, intake: Intake) -> None:
         intake.note(f"Left out: {count} packets that {reason}.")
     if cut:
         intake.cut_short()
-    if all(name.startswith("undecoded/") for name in intake.report.taken):
+    if not intake.ignored and all(name.startswith("undecoded/") for name in intake.report.taken):
         raise InputError(" ".join([f"{path} holds no Lite3 state or commands.", *intake.report.notes]))
 
 
@@ -91,8 +90,8 @@ def _classic(file: BinaryIO, order: str, per_second: float) -> Iterator[tuple[fl
     link = struct.unpack(order + "20xI", _read(file, 24))[0] & 0xFFFF
     record = struct.Struct(order + "4I")
     while head := file.read(record.size):
-        seconds, fraction, kept, length = record.unpack(head)
-        if not 0 < kept <= length or fraction > per_second:
+        seconds, fraction, kept, _ = record.unpack(head)
+        if not kept or fraction > per_second:
             raise _Cut
         yield seconds + fraction / per_second, link, _read(file, kept)
 
@@ -109,8 +108,10 @@ def _next_generation(file: BinaryIO) -> Iterator[tuple[float, int, bytes]]:
             raise _Cut
         if kind == 1:
             interfaces.append(_interface(block, order))
-        elif kind == 6:
-            interface, high, low, kept = struct.unpack_from(order + "4I", block, 8)
+        elif kind == 3:
+            raise InputError(f"{file.name} has packets without times. Capture with tcpdump or Wireshark.")
+        elif kind in (2, 6):  # the old kind of packet has a count of drops after its interface
+            interface, high, low, kept = struct.unpack_from(order + ("H2x3I" if kind == 2 else "4I"), block, 8)
             link, per_second, offset = interfaces[interface]
             yield offset + (high << 32 | low) / per_second, link, block[28 : 28 + kept]
 

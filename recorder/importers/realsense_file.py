@@ -11,26 +11,33 @@ from typing import Any, Iterator
 
 from recorder import realsense
 from recorder.errors import InputError, NotTaken
-from recorder.importers.intake import Intake
+from recorder.importers.intake import BATCH, Intake
 from recorder.session import Row, channels_of
 from recorder.writer import Frame
 
 
 def import_realsense(path: Path, intake: Intake) -> None:
     motion: list[Row] = []
+
+    def write_motion() -> None:
+        for name, channel in channels_of(motion):
+            clock = intake.clock("depth", channel.signals.get("arrival", channel.time)[0])
+            intake.add(name, channel.time, channel.signals, clock)
+        motion.clear()
+
     with tempfile.TemporaryDirectory() as scratch:
         try:
             playback, cut = _open(path, Path(scratch))
             for sample in _samples(playback, intake):
                 if isinstance(sample, Frame):
                     intake.add_frame(sample)
-                else:
-                    motion.append(sample)
+                    continue
+                motion.append(sample)
+                if len(motion) == BATCH:
+                    write_motion()
         except RuntimeError as error:
             raise InputError(f"The RealSense SDK cannot read {path}: {error}") from error
-    for name, channel in channels_of(motion):
-        clock = intake.clock("depth", channel.signals.get("arrival", channel.time)[0])
-        intake.add(name, channel.time, channel.signals, clock)
+    write_motion()
     if cut:
         intake.cut_short()
 

@@ -2,11 +2,13 @@
 
 from __future__ import annotations
 
+from dataclasses import replace
 from pathlib import Path
 
 from recorder.errors import InputError
 from recorder.importers.intake import Intake
 from recorder.reader import read_session
+from recorder.session import Event
 from recorder.writer import frames_of
 
 
@@ -23,9 +25,16 @@ def import_session(path: Path, intake: Intake) -> None:
     intake.writer.add_metadata({**session.metadata, **intake.writer.metadata})
     for event in session.events:
         intake.writer.add_event(event)
-        if event.kind == "cut_short":
+        if event.kind in ("cut_short", "damaged"):
             intake.note(event.text)
     for name, channel in session.channels.items():
         intake.add(name, channel.time, channel.signals, clock(channel.clock))
-    for frame in frames_of(session):
-        intake.add_frame(frame, clock(frame.clock))
+    if depth := session.depth:
+        for index in range(len(depth)):
+            try:
+                (frame,) = frames_of(replace(session, depth=depth.rows(slice(index, index + 1))))
+            except InputError:
+                intake.writer.add_event(Event(depth.time[index], "damaged", "A damaged depth frame is left out."))
+                intake.note("Left out: depth frames that are damaged.")
+            else:
+                intake.add_frame(frame, clock(frame.clock))

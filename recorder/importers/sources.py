@@ -8,16 +8,19 @@ from contextlib import closing
 from pathlib import Path
 from typing import Iterator, NamedTuple, Sequence
 
+from recorder import limits
 from recorder.errors import InputError
 from recorder.importers import pcap
 from recorder.reader import is_session
 from recorder.storage.container import MAGIC
 
+BAG_PARTS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
+
 
 class Source(NamedTuple):
     path: Path
     kind: str
-    """session, pcap, realsense, bag, text, arrays, images, or for the rest: folder, empty, unknown."""
+    """session, pcap, realsense, bag, text, arrays, images, or for the rest: folder, image, empty, unknown."""
     named: bool
     """The user gave this very path, so it is an error if it cannot be used."""
 
@@ -30,17 +33,23 @@ def find_sources(inputs: Sequence[Path]) -> list[Source]:
         for source in _within(path):
             if source.named or source.path.resolve() not in sources:
                 sources[source.path.resolve()] = source
+    for source in sources.values():
+        if source.kind not in ("folder", "unknown"):
+            is_log = source.kind in ("pcap", "text", "arrays")
+            limits.check_file(source.path, limits.LOG_FILE_BYTES if is_log else limits.FILE_BYTES)
     return list(sources.values())
 
 
 def natural_order(path: Path) -> list[str]:
     """run2 comes before run10."""
-    return [part.zfill(24) if part.isdigit() else part for part in re.split(r"(\d+)", path.name)]
+    return [part.zfill(24) if part.isdecimal() else part for part in re.split(r"(\d+)", path.name)]
 
 
 def kind_of(path: Path) -> str:
     if path.is_dir():
-        if (path / "metadata.yaml").is_file() and any([*path.glob("*.db3*"), *path.glob("*.mcap*")]):
+        parts = [part.name for part in path.iterdir() if part.name.endswith(BAG_PARTS)]
+        # A recorder that was killed leaves no metadata.yaml.
+        if parts and ((path / "metadata.yaml").is_file() or any(own.startswith(f"{path.name}_0.") for own in parts)):
             return "bag"
         return "images" if any(map(is_depth_png, path.iterdir())) else "folder"
     if not path.is_file():
@@ -57,6 +66,7 @@ def kind_of(path: Path) -> str:
         return "realsense" if _has_realsense_topics(path) else "bag"
     if head.startswith(b"PK"):
         return "arrays" if b".npy" in head else "unknown"
+    head = head.rstrip(b"\0")  # what a loss of power leaves
     if not head.strip():
         return "empty"
     if head.lstrip().startswith(b"{"):
@@ -75,7 +85,7 @@ def _within(path: Path) -> Iterator[Source]:
     """A folder gives its own files, and those of its subfolders that are bags or depth images."""
     kind = kind_of(path)
     if kind not in ("folder", "images"):
-        yield Source(path, "images" if is_depth_png(path) else kind, True)
+        yield Source(path, "image" if is_depth_png(path) else kind, True)
         return
     if kind == "images":
         yield Source(path, kind, True)

@@ -27,13 +27,14 @@ def plain(name: str) -> str:
 
 
 def maps_for(table: Table, maps: Sequence[TableMap]) -> list[TableMap]:
-    """A table that has most of a map's columns was meant for it, and must have them all."""
+    """A table that has most of a map's columns was meant for it, and must have them all, unless others take those."""
     present = set(map(plain, table.columns))
-    shares = [np.mean([plain(column) in present for column in each.columns]) for each in maps]
-    fitting = [each for each, share in zip(maps, shares) if share == 1]
-    if not fitting and max(shares, default=0) > 0.5:
-        locate(table, maps[int(np.argmax(shares))].columns)
-    return fitting
+    wanted = [set(map(plain, each.columns)) for each in maps]
+    unclaimed = present.difference(*(own for own in wanted if own <= present))
+    for each, own in zip(maps, wanted):
+        if own & unclaimed and len(own & present) > len(own) / 2:
+            locate(table, each.columns)
+    return [each for each, own in zip(maps, wanted) if own <= present]
 
 
 def controller_map(table: Table) -> TableMap | None:
@@ -75,27 +76,9 @@ def locate(table: Table, wanted: Sequence[str]) -> list[int]:
 def import_table(table: Table, maps: Sequence[TableMap], intake: Intake) -> None:
     used: set[int] = set()
     for table_map in maps:
-        wanted, row = locate(table, table_map.columns), 0
+        wanted = locate(table, table_map.columns)
         used.update(wanted)
-        orders = {
-            "joints": (joints := _permutation(table_map.joint_order, intake.robot.joints, "joint_order")),
-            "targets": joints,
-            "foot_force": _permutation(table_map.foot_order, LEGS, "foot_order"),
-        }
-        for block in table.blocks(wanted):
-            columns = dict(zip(table_map.columns, block.T))
-            if isinstance(table_map.time, Signal):
-                time = _values(table_map.time, columns, len(block))[:, 0]
-            else:
-                time = (row + np.arange(len(block))) / table_map.time
-            row += len(block)
-            for name, signals in table_map.channels.items():
-                values = {key: _values(signal, columns, len(block)) for key, signal in signals.items()}
-                # Loggers that put every sensor in one table leave the cells of the others empty.
-                filled = np.any([np.isfinite(values[key]).any(1) for key in signals if signals[key].columns], 0)
-                shaped = dict(_shaped(name, key, signals[key], values[key][filled], orders) for key in signals)
-                clock = table_map.clock or ("mocap" if name == "mocap" and len(table_map.channels) == 1 else None)
-                intake.add(name, time[filled] + table_map.shifts_s.get(name, 0), shaped, clock)
+        _import_columns(table, wanted, table_map, intake)
     unused = [name for index, name in enumerate(table.columns) if index not in used and name]
     if unused:
         intake.note(
@@ -105,6 +88,32 @@ def import_table(table: Table, maps: Sequence[TableMap], intake: Intake) -> None
         intake.note(note)
     if table.cut_short:
         intake.cut_short()
+
+
+def _import_columns(table: Table, wanted: list[int], table_map: TableMap, intake: Intake) -> None:
+    joints = _permutation(table_map.joint_order, intake.robot.joints, "joint_order")
+    orders = {"joints": joints, "targets": joints, "foot_force": _permutation(table_map.foot_order, LEGS, "foot_order")}
+    timing, row = table_map.time, 0
+    dates = locate(table, timing.columns)[0] if isinstance(timing, Signal) and np.all(timing.scale == 1) else None
+    clock = table_map.clock or ("mocap" if list(table_map.channels) == ["mocap"] else None)
+    for block in table.blocks(wanted, dates):
+        columns, rows = dict(zip(table_map.columns, block.T)), row + np.arange(len(block))
+        row += len(block)
+        time = _values(timing, columns, len(block))[:, 0] if isinstance(timing, Signal) else rows / timing
+        for name, signals in table_map.channels.items():
+            values = {key: _values(signal, columns, len(block)) for key, signal in signals.items()}
+            # Loggers that put every sensor in one table leave the cells of the others empty.
+            filled = np.any([np.isfinite(values[key]).any(1) for key in signals if signals[key].columns], 0)
+            shaped = dict(_shaped(name, key, signals[key], values[key][filled], orders) for key in signals)
+            _check_pace(table, name, time[filled])
+            intake.add(name, time[filled] + table_map.shifts_s.get(name, 0), shaped, clock)
+
+
+def _check_pace(table: Table, channel: str, time: np.ndarray) -> None:
+    """Milliseconds read as seconds would make every speed a thousand times too small."""
+    step = np.median(np.diff(np.sort(time))) if channel in ("joints", "imu", "policy") and len(time) > 20 else 0
+    if step > 0.5:
+        raise InputError(f"{table.path}: the samples of {channel} are {step:g} s apart. Is the time's unit right?")
 
 
 def _values(signal: Signal, columns: dict[str, np.ndarray], count: int) -> np.ndarray:

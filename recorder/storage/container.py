@@ -3,6 +3,7 @@
 from __future__ import annotations
 
 import io
+import json
 import os
 import struct
 import zlib
@@ -19,10 +20,13 @@ from mcap.opcode import Opcode
 from recorder import limits
 
 MAGIC = b"\x89MCAP0\r\n"
-LIBRARY = "pie-twin"
 _RECORD = struct.Struct("<BQ")
 _CHUNK_HEAD = struct.Struct("<BQQQQII4sQ")
 _INDEX_HEAD = struct.Struct("<BQHI")
+_FOOTER = struct.Struct("<Q20x")
+"""Where the summary starts, from the end of a finished file."""
+_SUMMARISED = (Opcode.SCHEMA, Opcode.CHANNEL, Opcode.CHUNK_INDEX, Opcode.METADATA_INDEX)
+_SEAL = "crc32"
 _NOTE_OPCODE, _NOTE_MARK = 0x80, b"pietwin overview"
 
 
@@ -32,24 +36,34 @@ def _serialised(record: records.McapRecord) -> bytes:
     return builder.end()
 
 
+START = MAGIC + _serialised(records.Header("ros2", "pie-twin"))
+"""What a session file begins with. Other tools add their own name as they rewrite one."""
+
+
+def _sealed(entries: dict[str, str]) -> dict[str, str]:
+    """MCAP checks the chunks alone, and a wrong digit in a lens or a joint limit would pass unseen."""
+    checksum = zlib.crc32(json.dumps(entries, sort_keys=True).encode())
+    return {**entries, _SEAL: f"{checksum:08x}"} if entries else {}
+
+
 class Container:
     """Appends to a new file, which is readable up to its last whole chunk at every moment."""
 
     def __init__(self, file: BinaryIO) -> None:
         self._file = file
         self._compressor = zstandard.ZstdCompressor(level=1)
-        self._summary = {opcode: bytearray() for opcode in (3, 4, 8, 13)}
+        self._summary: dict[int, bytearray] = {opcode: bytearray() for opcode in _SUMMARISED}
         self._counts: Counter[int] = Counter()
         self._spans = array("Q")
         self._channels = self._metadata = 0
         self.size = 0
-        self._write(MAGIC + _serialised(records.Header("ros2", LIBRARY)))
+        self._write(START)
 
     def add_topic(self, topic: str, schema: tuple[str, bytes], metadata: dict[str, str]) -> int:
         number = self._channels = self._channels + 1
         pair = (
             records.Schema(number, schema[1], "ros2msg", schema[0]),
-            records.Channel(number, topic, "cdr", metadata, number),
+            records.Channel(number, topic, "cdr", _sealed(metadata), number),
         )
         for data in map(_serialised, pair):
             self._write(data)
@@ -57,7 +71,7 @@ class Container:
         return number
 
     def add_metadata(self, name: str, entries: dict[str, str]) -> None:
-        data = _serialised(records.Metadata(name, entries))
+        data = _serialised(records.Metadata(name, _sealed(entries)))
         self._summary[Opcode.METADATA_INDEX] += _serialised(records.MetadataIndex(self.size, len(data), name))
         self._metadata += 1
         self._write(data)
@@ -119,61 +133,65 @@ class Chunk(NamedTuple):
     rows: int
 
 
-class Finished:
-    """The writer closed the file."""
-
-
-def scan(file: BinaryIO) -> Iterator[records.Header | records.Channel | records.Metadata | Chunk | Finished]:
+def scan(file: BinaryIO) -> Iterator[records.Channel | records.Metadata | Chunk]:
     """Walks the records without unpacking a chunk. Stops at the end of the data, or where the file was cut."""
-    offset, size = len(MAGIC), file.seek(0, os.SEEK_END)
-    parsed: dict[int, Any] = {1: records.Header, 4: records.Channel, 12: records.Metadata}
+    offset, size = len(START), file.seek(0, os.SEEK_END)
+    parsed: dict[int, Any] = {Opcode.CHANNEL: records.Channel, Opcode.METADATA: records.Metadata}
     chunk = None
     while offset + _RECORD.size <= size:
         file.seek(offset)
         opcode, length, channel, index_bytes = _INDEX_HEAD.unpack(file.read(_INDEX_HEAD.size).ljust(15, b"\0"))
         end = offset + _RECORD.size + length
-        if opcode == 0 or end > size:
+        if opcode in (0, Opcode.DATA_END) or end > size:
             return
         if opcode == Opcode.MESSAGE_INDEX and chunk and index_bytes == length - 6 > 0:
             yield Chunk(*chunk, channel, index_bytes // 16)
-        elif opcode == Opcode.DATA_END:
-            yield Finished()
-            return
         elif opcode in parsed and length <= limits.MESSAGE_BYTES:
             file.seek(end)
             if file.read(1) == b"\0":  # a loss of power leaves zeros, which may have begun inside this record
                 return
             file.seek(offset + _RECORD.size)
-            yield parsed[opcode].read(ReadDataStream(io.BytesIO(file.read(length))))
+            record = parsed[opcode].read(ReadDataStream(io.BytesIO(file.read(length))))
+            if (seal := record.metadata.pop(_SEAL, None)) and seal != _sealed(record.metadata).get(_SEAL):
+                raise ValueError("wrong checksum")
+            yield record
         chunk = (offset, end - offset) if opcode == Opcode.CHUNK else None
         offset = end
 
 
-def read_chunk(file: BinaryIO, offset: int, length: int, size: int | None = None) -> bytes | None:
-    """The chunk's records, or None if they are damaged or not of the expected size."""
-    file.seek(offset)
-    data = memoryview(file.read(min(length, 2 * limits.MESSAGE_BYTES)))
+def read_chunk(file: BinaryIO, chunk: Chunk, row_size: int | None = None) -> bytes | None:
+    """The chunk's records, or None if they are damaged or not what its index says."""
+    file.seek(chunk.offset)
+    data = memoryview(file.read(min(chunk.length, 2 * limits.MESSAGE_BYTES)))
     try:
         _, _, _, _, stated, crc, _, _, _ = _CHUNK_HEAD.unpack_from(data)
-        packed = data[_CHUNK_HEAD.size :]
-        if (
-            stated > limits.MESSAGE_BYTES
-            or size not in (None, stated)
-            or zstandard.frame_content_size(packed) != stated
-        ):
+        packed, expected = data[_CHUNK_HEAD.size :], chunk.rows * row_size if row_size else stated
+        if not stated == expected == zstandard.frame_content_size(packed) <= limits.MESSAGE_BYTES:
             return None
         rows = zstandard.decompress(packed)
+        channel = _INDEX_HEAD.unpack_from(rows)[2]
     except (zstandard.ZstdError, struct.error):
         return None
-    return rows if zlib.crc32(rows) == crc else None
+    return rows if (zlib.crc32(rows), channel) == (crc, chunk.channel) else None
 
 
-def last_note(data: Any) -> bytes | None:
-    """`data` is the mapped file."""
-    at = len(data)
-    while (at := data.rfind(_NOTE_MARK, 0, at)) >= 0:
-        start = at + len(_NOTE_MARK) + 8
-        length, crc = struct.unpack("<II", data[start - 8 : start].ljust(8, b"\xff"))
-        if length <= limits.MESSAGE_BYTES and zlib.crc32(data[start : start + length]) == crc:
-            return data[start : start + length]
+def is_finished(file: BinaryIO) -> bool:
+    file.seek(-len(MAGIC), os.SEEK_END)
+    return file.read() == MAGIC
+
+
+def last_note(file: BinaryIO) -> bytes | None:
+    """It stands just before the summary, or where there is none, one flush before the cut."""
+    end = file.seek(0, os.SEEK_END)
+    if is_finished(file):
+        file.seek(end - _FOOTER.size)
+        end = min(end, _FOOTER.unpack(file.read())[0])
+    for reach in (1 << 16, 1 << 23, 1 << 28):
+        data = file.read(end - file.seek(max(end - reach, 0)))
+        at = len(data)
+        while (at := data.rfind(_NOTE_MARK, 0, at)) >= 0:
+            start = at + len(_NOTE_MARK) + 8
+            length, crc = struct.unpack("<II", data[start - 8 : start].ljust(8, b"\xff"))
+            if zlib.crc32(note := data[start : start + length]) == crc and note:
+                return note
     return None

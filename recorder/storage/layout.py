@@ -17,6 +17,7 @@ from recorder.session import Intrinsics
 from recorder.storage.messages import PRIMITIVES, Message, split_time, standard
 
 FORMAT_VERSION = 1
+IMAGES = "depth/image"
 MESSAGE_RECORD = struct.Struct("<BQHIQQ")
 """Opcode, length, channel, sequence, log time, publish time."""
 
@@ -42,6 +43,14 @@ class Camera(NamedTuple):
     intrinsics: Intrinsics
     metres_per_count: float
 
+    def check(self) -> None:
+        lens = self.intrinsics
+        limits.check_image(lens.width, lens.height)
+        if not (1e-3 < lens.fx < 1e6 and 1e-3 < lens.fy < 1e6 and abs(lens.cx) < 1e6 and abs(lens.cy) < 1e6):
+            raise InputError(f"No camera has fx {lens.fx:g}, fy {lens.fy:g}, cx {lens.cx:g}, cy {lens.cy:g} pixels.")
+        if not 1e-6 <= self.metres_per_count <= 0.1:
+            raise InputError(f"A depth count of {self.metres_per_count:g} m is not between 1e-6 and 0.1 m.")
+
 
 @dataclass(frozen=True)
 class Stream:
@@ -58,6 +67,11 @@ class Stream:
     def of(cls, name: str, clock: str, signals: dict[str, np.ndarray], camera: Camera | None = None) -> Stream:
         forms = ((signal, _stored_type(values.dtype), values.shape[1:]) for signal, values in signals.items())
         return cls(name, clock, tuple(sorted(forms)), camera)
+
+    @property
+    def sample_bytes(self) -> int:
+        """In memory, at the most."""
+        return 8 + 8 * sum(math.prod(shape) for _, _, shape in self.signals)
 
     def to_json(self) -> str:
         camera = self.camera and [asdict(self.camera.intrinsics), self.camera.metres_per_count]
@@ -90,7 +104,10 @@ class Layout:
         self.size = 0
         self._slots: list[_Slot] = []
         self.shapes = {signal: shape for signal, _, shape in stream.signals}
+        if stream.name != IMAGES and stream.sample_bytes > limits.SAMPLE_BYTES:
+            raise InputError(f"One sample of {stream.name} has more than {limits.SAMPLE_BYTES >> 20} MB, the limit.")
         if stream.camera:
+            stream.camera.check()
             self._add_camera(stream.camera.intrinsics)
         elif stream.name.split("/")[0] in _STANDARD_FORMS:
             self._add_standard(joints)
@@ -148,7 +165,6 @@ class Layout:
             self._add("", standard(kind, constants), [(*place, "<f8") for place in present])
 
     def _add_camera(self, lens: Intrinsics) -> None:
-        limits.check_image(lens.width, lens.height)
         frame = {"header.frame_id": "depth_optical", "width": lens.width, "height": lens.height}
         if "pixels" in self.shapes:
             count = lens.width * lens.height

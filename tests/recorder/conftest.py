@@ -3,6 +3,7 @@ import itertools
 import numpy as np
 import pytest
 
+from benchmarks.fuzz_seeds import write_seeds
 from recorder.description import load_description
 from recorder.importers import import_files
 from recorder.reader import read_session
@@ -48,3 +49,10 @@ def imported(tmp_path):
         return read_session(report.session), "\n".join(report.lines())
 
     return run
+
+
+@pytest.fixture(scope="session")
+def seeds(tmp_path_factory):
+    """A folder with a small valid file of every kind. Tests leave them as they found them."""
+    write_seeds(folder := tmp_path_factory.mktemp("seeds"))
+    return folder

@@ -5,6 +5,7 @@ from contextlib import closing
 
 import numpy as np
 import pytest
+import zstandard
 from PIL import Image
 from rosbags import rosbag1, rosbag2
 from rosbags.interfaces import Nodetype
@@ -183,3 +184,40 @@ def test_a_cut_bag_is_read_up_to_the_cut(imported, bag, form):
     read, report = imported(path)
     assert 2000 < len(read.channels["imu"]) < 4000 and "cut short" in report
     assert (read.channels["imu"]["gyro"] == [0, 2, 0]).all()
+
+
+def test_images_in_metres_keep_their_unit_and_take_the_rectified_lens(imported, bag):
+    metres = {**RAW, "encoding": "32FC1", "step": 32, "data": list((PIXELS / 1000).astype("f4").tobytes())}
+    topics = {
+        "/camera/depth/coloured": ("sensor_msgs/msg/Image", {**RAW, "encoding": "rgb8"}),
+        "/camera/depth/image_rect": ("sensor_msgs/msg/Image", metres),
+        "/camera/depth/camera_info": (LENS[0], {**LENS[1], "p": [5, 0, 3, 0, 0, 5, 2, 0, 0, 0, 1, 0]}),
+    }
+    depth = imported(bag("ros1", topics, 2), map_text="depth: {metres_per_count: 1.0e-4}")[0].depth
+    np.testing.assert_allclose(next(depth.metres([0])), PIXELS / 1000, rtol=1e-6)
+    assert (depth.intrinsics.fx, depth.intrinsics.cy) == (5, 2)
+
+
+def test_a_topic_cannot_feed_a_channel_of_another_kind(imported, bag):
+    with pytest.raises(InputError, match="but not joints"):
+        imported(bag("ros1", {"/imu": IMU}), map_text="topics: {/imu: joints}")
+
+
+def test_the_parts_of_a_killed_compressed_bag_are_each_read_once(imported, bag, tmp_path):
+    data = next(bag("mcap", {"/imu": IMU}).glob("*.mcap")).read_bytes()
+    (folder := tmp_path / "day/walk").mkdir(parents=True)
+    (folder / "walk_0.mcap").write_bytes(data[:100])
+    (folder / "walk_1.mcap").write_bytes(data)
+    (folder / "walk_1.mcap.zstd").write_bytes(zstandard.compress(data))
+    read, report = imported(tmp_path / "day")
+    assert len(read.channels["imu"]) == 20 and "cut short" in report
+
+
+@pytest.mark.parametrize("compression", rosbag1.Writer.CompressionFormat)
+def test_compressed_ros1_bags(imported, stores, tmp_path, compression):
+    writer, store = rosbag1.Writer(tmp_path / "run.bag"), stores["ros1"]
+    writer.set_compression(compression)
+    with writer:
+        link = writer.add_connection("/imu", IMU[0], typestore=store)
+        writer.write(link, START * 10**9, store.serialize_ros1(build(store, *IMU), IMU[0]))
+    assert imported(tmp_path / "run.bag")[0].channels["imu"]["gyro"].tolist() == [[0, 2, 0]]

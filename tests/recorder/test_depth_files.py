@@ -4,7 +4,7 @@ from PIL import Image
 
 from benchmarks.recorder_rig import ground_frame, write_realsense
 from recorder.errors import InputError
-from recorder.session import Intrinsics
+from recorder.session import NO_NUMBER, Intrinsics
 
 
 @pytest.fixture(scope="module")
@@ -43,4 +43,18 @@ def test_a_folder_of_images(imported, tmp_path):
     text = "depth: {seconds_per_count: 0.1, fx: 4, fy: 4, cx: 3.5, cy: 2.5, metres_per_count: 2e-4}"
     depth = imported(tmp_path / "depth", map_text=text)[0].depth
     np.testing.assert_allclose(depth.time, [0.9, 1, 1.1])
+    assert depth.number.tolist() == [9, 10, 11]
     np.testing.assert_allclose(next(depth.metres([1])), ground_frame(10, 8, 6) / 5000, rtol=1e-6)
+
+
+def test_a_changed_image_is_left_out_and_frames_are_not_numbered_by_guess(imported, tmp_path):
+    (tmp_path / "depth").mkdir()
+    for number in range(3):
+        path = tmp_path / f"depth/1790000000.{number}.png"
+        Image.fromarray(np.full((6, 8), 0x1234, np.uint16)).save(path, compress_level=0)
+    path.write_bytes(path.read_bytes().replace(b"\x12\x34", b"\x13\x34", 1))
+    session, report = imported(tmp_path / "depth", map_text="depth: {fx: 4, fy: 4, cx: 3.5, cy: 2.5}")
+    assert session.depth.number.tolist() == [NO_NUMBER] * 2 and path.name in report
+    for lens in ("fx: 0, fy: 4, cx: 3, cy: 2", "fx: 4, fy: 4, cx: 3, cy: 2, metres_per_count: 1000"):
+        with pytest.raises(InputError, match=r"No camera has|depth count"):
+            imported(tmp_path / "depth", map_text=f"depth: {{{lens}}}")

@@ -108,3 +108,20 @@ def test_a_folder_gives_its_files_and_never_its_truth(imported, tmp_path):
     session, report = imported(tmp_path / "run")
     assert session.channels["joints"]["tick"].tolist() == list(range(10))
     assert "notes.txt: not taken" in report and "truth: not taken" in report
+
+
+def test_forces_of_zero_once_the_sdk_takes_over_are_not_flight():
+    standing = state_packet(0)[:252] + struct.pack("<12d", *[0, 0, -30] * 4) + bytes(32)
+    channels = decoded(standing, state_packet(1), state_packet(2))
+    assert channels["foot_force"]["force"].tolist() == [[30] * 4] and len(channels["joints"]) == 3
+
+
+def test_the_old_packet_block_is_read_and_the_one_without_a_time_is_refused(imported, tmp_path):
+    path = capture(tmp_path / "robot.pcapng", [udp(state_packet(7))], writer=dpkt.pcapng.Writer)
+    data = path.read_bytes()
+    start = len(data) - int.from_bytes(data[-4:], "little")
+    path.write_bytes(data[:start] + b"\x02" + data[start + 1 :])
+    assert imported(path)[0].channels["joints"]["tick"].tolist() == [7]
+    path.write_bytes(data[:start] + b"\x03" + data[start + 1 :])
+    with pytest.raises(InputError, match="without times"):
+        imported(path)

@@ -1,3 +1,4 @@
+import signal
 import subprocess
 import sys
 from dataclasses import replace
@@ -9,13 +10,14 @@ from hypothesis import given
 from hypothesis import strategies as st
 from hypothesis.extra.numpy import arrays
 from mcap.reader import make_reader
+from mcap.writer import Writer
 from rosbags.highlevel import AnyReader
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from recorder.errors import InputError
 from recorder.reader import read_overview, read_session
 from recorder.session import Channel
-from recorder.storage import messages
+from recorder.storage import container, messages
 from recorder.writer import SessionWriter, write_session
 
 
@@ -138,9 +140,9 @@ def test_nothing_is_overwritten_or_left_half_written(session, written, tmp_path)
     assert not list(tmp_path.iterdir())
 
 
-def test_a_newer_format_is_refused(written, tmp_path):
-    newer = written.read_bytes().replace(b"format_version\x01\0\0\x001", b"format_version\x01\0\0\x002")
-    (tmp_path / "newer.mcap").write_bytes(newer)
+def test_a_newer_format_is_refused(session, tmp_path, monkeypatch):
+    monkeypatch.setattr("recorder.writer.FORMAT_VERSION", 2)
+    write_session(tmp_path / "newer.mcap", session)
     with pytest.raises(InputError, match="newer format"):
         read_session(tmp_path / "newer.mcap")
 
@@ -152,3 +154,65 @@ def test_sessions_of_two_computers_merge_and_keep_their_own_clocks(session, impo
     assert (merged.channels["joints"].clock, merged.depth.clock) == ("host", "host camera")
     assert merged.events == session.events
     np.testing.assert_array_equal(list(merged.depth.read([4])), list(session.depth.read([4])))
+
+
+def chunks(path):
+    with path.open("rb") as file:
+        return [record for record in container.scan(file) if isinstance(record, container.Chunk)]
+
+
+@pytest.mark.parametrize(("old", "new"), [(b"4.1", b"4.7"), (b"26.2", b"76.2"), (b"yard", b"yarn")])
+def test_a_changed_lens_limit_or_note_does_not_pass(written, tmp_path, old, new):
+    (tmp_path / "changed.mcap").write_bytes(written.read_bytes().replace(old, new, 1))
+    with pytest.raises(InputError, match="damaged"):
+        read_session(tmp_path / "changed.mcap")
+
+
+@pytest.mark.parametrize("chunk", [0, 1, -2, -1], ids=["marker", "joints", "frame", "stamps"])
+@pytest.mark.parametrize("part", ["opcode", "length", "channel"])
+def test_a_chunk_that_goes_missing_is_named(written, tmp_path, chunk, part):
+    chunk, data = chunks(written)[chunk], bytearray(written.read_bytes())
+    data[chunk.offset + {"opcode": 0, "length": 6, "channel": chunk.length + 9}[part]] ^= 0x40
+    (tmp_path / "changed.mcap").write_bytes(data)
+    assert "damaged" in [event.kind for event in read_session(tmp_path / "changed.mcap").events]
+
+
+def test_a_damaged_frame_is_refused_and_an_import_saves_the_rest(written, imported, tmp_path):
+    chunk, data = chunks(written)[-3], bytearray(written.read_bytes())
+    data[chunk.offset + chunk.length - 9] ^= 1
+    (tmp_path / "changed.mcap").write_bytes(data)
+    with pytest.raises(InputError, match="pietwin import"):
+        list(read_session(tmp_path / "changed.mcap").depth.read([7]))
+    saved, _ = imported(tmp_path / "changed.mcap")
+    assert saved.depth.number.tolist() == [7, 8, 9, 10, 11, 12, 13, 15] and saved.events[-1].kind == "damaged"
+
+
+def test_a_session_that_another_tool_rewrote_is_read_as_a_bag(written, imported, tmp_path):
+    with written.open("rb") as source, (tmp_path / "other.mcap").open("wb") as file:
+        out = Writer(file)
+        out.start("ros2", "a filter; pie-twin")
+        for index, (schema, _, message) in enumerate(make_reader(source).iter_messages("/imu")):
+            if not index:
+                topic = out.register_channel("/imu", "cdr", out.register_schema(schema.name, "ros2msg", schema.data))
+            out.add_message(topic, message.log_time, message.data, message.log_time)
+        out.finish()
+    assert len(imported(tmp_path / "other.mcap")[0].channels["imu"]) == 300
+
+
+def test_depth_of_two_cameras_is_refused(session, written, imported, tmp_path):
+    other = replace(session.depth, metres_per_count=1e-4)
+    write_session(tmp_path / "other.mcap", replace(session, channels={}, depth=other))
+    with pytest.raises(InputError, match="another camera"):
+        imported(written, tmp_path / "other.mcap")
+
+
+def test_a_killed_import_leaves_no_session_and_the_next_clears_up(pietwin, written, tmp_path):
+    killed = (
+        "import os, sys; from recorder import writer; from app.cli import main\n"
+        "writer.SessionWriter.add_frame = lambda *_: os.kill(os.getpid(), 9); main()"
+    )
+    command = ["import", written, "-o", tmp_path / "out.mcap"]
+    assert subprocess.run([sys.executable, "-c", killed, *command]).returncode == -signal.SIGKILL
+    assert [path.suffix for path in tmp_path.iterdir()] == [".partial"]
+    pietwin(*command)
+    assert [path.name for path in tmp_path.iterdir()] == ["out.mcap"]

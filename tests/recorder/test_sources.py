@@ -19,6 +19,7 @@ from hypothesis import strategies as st
 from benchmarks import recorder_rig as rig
 from recorder import pietwin_tap, realsense
 from recorder.capture import camera, live_view, network, tap_server
+from recorder.capture.health import Health
 from recorder.capture.inbox import Inbox
 from recorder.errors import InputError
 from recorder.pietwin_tap import Tap
@@ -158,3 +159,29 @@ def test_the_live_view_shows_joints_and_depth(session, tmp_path):
         stream.save(tmp_path / "view.rrd")
         live_view.show(stream, {**session.channels, "depth": frame}, frame.time)
     assert all(name in (tmp_path / "view.rrd").read_bytes() for name in (b"joints/position", b"DepthImage"))
+
+
+def test_a_signal_of_the_wrong_size_is_kept_apart_and_named_once(served):
+    inbox, name = served
+    with closing(Tap(name=name)) as tap:
+        for _ in range(3):
+            tap.step(command=[1, 2], tick=5)
+    until(lambda: len(inbox.rows) == 3)
+    assert set(inbox.rows[0].signals) == {"misfit_command", "tick", "reset"}
+    assert ["2 numbers, not 3" in event.text for event in inbox.events] == [True]
+
+
+@pytest.mark.parametrize(
+    ("stopping", "told"),
+    [(["targets", "policy", "depth", "operator"], []), (["depth"], ["depth"]), (["joints"], ["state"])],
+)
+def test_a_controller_that_stops_is_no_event_but_a_lost_camera_or_link_is(stopping, told):
+    inbox = Inbox()
+    health = Health(inbox)
+    for second in range(8):
+        inbox.clock.now = lambda second=second: 100.0 + second
+        for channel in {"joints", "targets", "policy", "depth", "operator"} - set(stopping * (1 < second < 6)):
+            health.saw(channel, np.array([100.0 + second]))
+        health.update()
+    expected = [(kind, name) for name in told for kind in ("source_silent", "source_back")]
+    assert [(event.kind, event.text.split()[0]) for event in inbox.events] == expected

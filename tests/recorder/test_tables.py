@@ -1,6 +1,7 @@
 import re
 
 import numpy as np
+import pandas as pd
 import pytest
 from hypothesis import given
 from hypothesis import strategies as st
@@ -9,6 +10,7 @@ from scipy.spatial.transform import Rotation
 from recorder.errors import InputError
 from recorder.importers.column_map import expand
 from recorder.importers.text_table import TextTable
+from twin.clock import align
 
 GYRO_MAP = "tables:\n- time: {column: t, unit: ms}\n  imu: {gyro: {columns: 'gyro_{x,y,z}', unit: deg/s}}\n"
 CLEAN = "t,gyro_x,gyro_y,gyro_z\n0,1.5,-2.25,0.001\n10,2.5,-3.25,0.002\n20,3.5,-4.25,0.003\n"
@@ -65,15 +67,21 @@ def test_numbers_are_read_exactly(tmp_path_factory, rows, separator):
             "several",
         ),
         ("", "empty"),
+        (CLEAN.replace("2.5", "2026-05-02"), "line 3: '2026-05-02' in column 'gyro_x'"),
+        (CLEAN.replace("10,", "2026-05-02T10:00:00,"), "times in seconds"),
+        (CLEAN.replace("2.5", "1" * 100_000 + "x"), "not a plain number"),
+        (CLEAN + "".join(f"{1000 * row},1,2,3\n" for row in range(30)), "1 s apart"),
     ],
+    ids=lambda value: value[-20:],
 )
 def test_an_unclear_table_is_refused_with_the_cause(imported, tmp_path, text, message):
     with pytest.raises(InputError, match=message):
         imported(table(tmp_path, text), map_text=GYRO_MAP)
 
 
-def test_a_cut_line_is_not_a_sample(imported, tmp_path):
-    session, _ = imported(table(tmp_path, CLEAN[:-9]), map_text=GYRO_MAP)
+@pytest.mark.parametrize("text", [CLEAN[:-9], CLEAN[:-2] + "\0" * 50], ids=["cut", "zeros"])
+def test_a_cut_line_is_not_a_sample(imported, tmp_path, text):
+    session, _ = imported(table(tmp_path, text), map_text=GYRO_MAP)
     assert len(session.channels["imu"]) == 2 and session.events[0].kind == "cut_short"
 
 
@@ -87,6 +95,11 @@ def test_a_cut_line_is_not_a_sample(imported, tmp_path):
         ("imu: {gyro", "joints: {velocity", "needs 12"),
         ("gyro: {", "orientation: {", "imu.orientation.order must be one of"),
         ("{x,y,z}", "{0..99999}{0..99999}", "more than"),
+        ("tables:", "depth: {fx: 200}\ntables:", "all of fx"),
+        ("tables:", "metadata: {mass_kg: 12 kg}\ntables:", "mass_kg must be a number"),
+        ("tables:", "ignore: [leg]\ntables:", "ignore must be one of"),
+        ("tables:", "robot: !!bool x\ntables:", "not valid YAML"),
+        ("tables:", f"robot: {'x' * 300}\ntables:", "No robot"),
     ],
 )
 def test_a_bad_map_names_its_fault(imported, tmp_path, old, new, message):
@@ -154,3 +167,54 @@ def test_a_draft_guesses_nothing_and_works_once_filled_in(imported, tmp_path):
     channels = imported(tmp_path / "log.csv", map_file=draft, robot="go1")[0].channels
     np.testing.assert_allclose(np.degrees(channels["joints"]["position"][0]), [3, 4, 5, 0, 1, 2, 9, 10, 11, 6, 7, 8])
     assert channels["imu"]["quat_xyzw"][0].tolist() == [0, 0, 0, 1] and channels["imu"].time[0] == 0.01
+
+
+TWO_TABLES = """robot: lite3
+tables:
+- {time: {column: t, unit: s}, joint_order: as_robot, joints: {position: {columns: "q{0..11}", unit: rad}}}
+- {time: {column: t, unit: s}, imu: {gyro: {columns: "w{0..2}", unit: rad/s}}}
+"""
+
+
+def wave(path, name, width):
+    path.parent.mkdir(exist_ok=True)
+    time, header = np.arange(300) / 100, ",".join(["t", *expand(f"{name}{{0..{width - 1}}}")])
+    np.savetxt(path, np.column_stack([time, *[np.sin(time**2)] * width]), "%.4f", ",", header=header, comments="")
+    return path
+
+
+@pytest.mark.parametrize("names", [("joints.csv", "imu.csv"), ("a/log.csv", "b/log.csv")])
+def test_tables_on_separate_clocks_are_refused_until_the_map_says_what_to_do(imported, tmp_path, names):
+    files = wave(tmp_path / names[0], "q", 12), wave(tmp_path / names[1], "w", 3)
+    with pytest.raises(InputError, match=r"times of imu .* share no motion.*`clock: shared`.*`ignore: \[imu\]`"):
+        align(imported(*files, map_text=TWO_TABLES)[0])
+    shared = align(imported(*files, map_text=TWO_TABLES + "clock: shared")[0]).channels
+    np.testing.assert_array_equal(shared["imu"].time, shared["joints"].time)
+    assert list(align(imported(*files, map_text=TWO_TABLES + "ignore: [imu]")[0]).channels) == ["joints"]
+
+
+def test_a_slip_in_one_entry_of_the_map_is_not_hidden_by_another_that_fits(imported, tmp_path):
+    np.savez(tmp_path / "log.npz", **dict.fromkeys(["t", *expand("q{0..11}"), "w0", "w1", "w3"], np.arange(20) / 50))
+    with pytest.raises(InputError, match="no column 'w2'"):
+        imported(tmp_path / "log.npz", map_text=TWO_TABLES)
+
+
+def test_the_header_that_pandas_gives_an_array_is_not_a_sample(imported, tmp_path):
+    pd.DataFrame(np.full((5, 3), 0.5)).to_csv(tmp_path / "log.csv", index=False)
+    text = "tables: [{time: {rate_hz: 50}, imu: {gyro: {columns: '{0..2}', unit: rad/s}}}]"
+    assert imported(tmp_path / "log.csv", map_text=text)[0].channels["imu"]["gyro"].tolist() == [[0.5] * 3] * 5
+
+
+def test_every_line_that_is_left_out_is_counted(imported, tmp_path):
+    text = CLEAN + "".join(f"{row}0,1,2,3\n" + "link lost\n" * (row % 3 == 0) for row in range(3, 30))
+    assert "and 4 more" in imported(table(tmp_path, text), map_text=GYRO_MAP)[1]
+
+
+def test_arrays_of_two_rates_in_one_file(imported, tmp_path):
+    np.savez(tmp_path / "log.npz", t=np.arange(40) / 100, w=np.ones((40, 3)), u=np.arange(20) / 50, c=np.ones((20, 3)))
+    text = """tables:
+- {time: {column: t, unit: s}, imu: {gyro: {columns: w, unit: rad/s}}}
+- {time: {column: u, unit: s}, operator: {command: {columns: c}}}"""
+    assert "imu (40), operator (20)" in imported(tmp_path / "log.npz", map_text=text)[1]
+    with pytest.raises(InputError, match="c has 20, t has 40"):
+        imported(tmp_path / "log.npz", map_text=text.replace("column: u", "column: t"))

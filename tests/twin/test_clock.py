@@ -7,6 +7,7 @@ from hypothesis import strategies as st
 from scipy.spatial.transform import Rotation
 
 from recorder.description import load_description
+from recorder.errors import InputError
 from recorder.session import Channel, Depth, Intrinsics, Session
 from twin.clock import align
 
@@ -154,9 +155,55 @@ def test_a_clock_that_the_motion_cannot_tell_is_refused_with_the_reason(angle, r
     time = np.arange(0, 20, 0.01)
     imu = Channel(START + time, {"gyro": np.outer(np.cos(9 * time), [0, 1, 0])})
     mocap = Channel(time, {"quat_xyzw": Rotation.from_rotvec(np.outer(angle(time), [0, 0.1, 0])).as_quat()}, "mocap")
-    aligned = align(Session(ROBOT, {"imu": imu, "mocap": mocap}))
-    assert list(aligned.channels) == ["imu"] and kinds(aligned) == ["clock_unmatched"]
-    assert reason in aligned.events[0].text
+    with pytest.raises(InputError, match=f"times of mocap .*{reason}"):
+        align(Session(ROBOT, {"imu": imu, "mocap": mocap}))
+    assert kinds(align(Session(ROBOT, {"imu": imu, "odometry": mocap}))) == ["import_note"]  # nothing reads it
+
+
+def counting(rows, **signals):
+    return Channel(START + rows / 100, {"position": np.outer(rows, np.ones(12)), **signals})
+
+
+def test_a_block_that_was_written_twice_is_no_step_of_the_clock():
+    aligned = align(Session(ROBOT, {"joints": counting(np.r_[:600, 400:1000])}))
+    assert aligned.channels["joints"]["position"][:, 0].tolist() == list(range(1000))
+    assert "clock_step" not in kinds(aligned)
+
+
+@pytest.mark.parametrize("rows", [[0], [0, 1], [500, 501], [999]])
+@pytest.mark.parametrize("time", [0, 2e9, np.nan])
+def test_samples_with_a_time_that_is_years_off_go_and_are_named(rows, time):
+    joints = counting(np.arange(1000))
+    joints.time[rows] = time
+    aligned = align(Session(ROBOT, {"joints": joints}))
+    np.testing.assert_array_equal(aligned.channels["joints"].time, np.delete(joints.time, rows))
+    assert kinds(aligned) == ["left_out"] and START <= aligned.events[0].time < START + 10
+
+
+def test_times_with_too_few_digits_are_refused():
+    joints = counting(np.arange(1000))
+    with pytest.raises(InputError, match="1000 samples, but only 10 different times"):
+        align(Session(ROBOT, {"joints": replace(joints, time=np.floor(joints.time))}))
+
+
+def test_a_missing_tick_does_not_move_its_sample():
+    joints = counting(rows := np.arange(1000), tick=np.where(rows == 20, -1, 10 * rows))
+    aligned = align(Session(ROBOT, {"joints": joints})).channels["joints"]
+    np.testing.assert_allclose(aligned.time - START, aligned["position"][:, 0] / 100, atol=1e-5)
+    assert len(aligned) == 1000
+
+
+def test_a_second_source_is_not_interpolated_across_its_gap():
+    rows = np.r_[:400, 550:1000]
+    speeds = Channel(START + rows / 100, {"velocity": np.ones((len(rows), 12))})
+    aligned = align(Session(ROBOT, {"joints": counting(np.arange(1000)), "joints/speeds": speeds}))
+    assert not len(aligned.channels["joints"].between(START + 4.3, START + 5.45)) and kinds(aligned) == ["left_out"]
+
+
+def test_a_second_source_takes_the_place_of_a_first_that_holds_no_numbers():
+    joints = counting(np.arange(100))
+    broken = replace(joints, signals={"position": joints["position"] * np.nan})
+    assert len(align(Session(ROBOT, {"joints": broken, "joints/angles": joints})).channels["joints"]) == 100
 
 
 def test_a_second_source_fills_in_what_the_first_lacks():

@@ -9,22 +9,23 @@ import numpy as np
 from recorder.errors import InputError
 from recorder.session import Channel, Depth, Event, Session
 from twin.clock import matching, ticks
-from twin.clock.cleaning import cleaned, completed, covers, in_order, without_strays
+from twin.clock.cleaning import cleaned, completed, covers, in_order, without_repeats, without_strays
 from twin.clock.matching import NoMatch, Trace
 
 _SAME_CLOCK_WITHIN_S = 0.25
 _FRAMES_TO_CHECK = 450
+_NOT_ANALYSED = {"camera_imu", "odometry"}
 _RAW_STAMPS = ("arrival", "domain", "sensor_time")
 
 
 def align(session: Session) -> Session:
     """Every channel comes back in order, finite and without repeats, and `policy` gains `state_time` where ticks allow.
 
-    A source whose clock cannot be matched is left out. Events say what was shifted or left out, and why.
+    Events say what was shifted or left out, and why. A source whose clock cannot be matched is an InputError.
     """
     events = list(session.events)
     channels = {
-        name: _by_arrival(without_strays(channel))
+        name: _by_arrival(without_strays(name, channel, events))
         for name, channel in session.channels.items()
         if len(channel) and not name.startswith("undecoded/")
     }
@@ -35,9 +36,10 @@ def align(session: Session) -> Session:
     depth = depth and _ordered(depth)
     channels, depth = _on_one_clock(channels, depth or None, events)
     channels = completed(channels, events)
-    if "foot_force" in channels and "joints" in channels and not covers(channels["foot_force"], channels["joints"]):
-        start = channels.pop("foot_force").time[0]
-        events.append(Event(start, "left_out", "foot_force is left out: it is missing for much of the session."))
+    force, joints = channels.get("foot_force"), channels.get("joints")
+    if force and joints and not covers(force, joints, 0.99):
+        text = "The feet's force sensors are not used: they are silent for part of the session."
+        events.append(Event(channels.pop("foot_force").time[0], "motion_note", text))
     if not channels and not depth:
         raise InputError("The session holds no usable samples.")
     return replace(session, channels=_with_state_time(channels), depth=depth, events=events)
@@ -92,7 +94,10 @@ def _without_steps(
         own = {name: channel for name, channel in channels.items() if channel.clock == clock}
         leader = _leader(own)
         seconds = ticks.tick_seconds(leader) if leader is not own.get("policy") else None
-        steps = ticks.steps_by_overlap(leader.time) if seconds is None else ticks.steps_by_tick(leader.time, seconds)
+        if seconds is None:
+            steps = ticks.steps_by_overlap(without_repeats(leader).time)
+        else:
+            steps = ticks.steps_by_tick(leader.time, seconds)
         for step in steps:
             text = f"The clock stepped by {step.size:+.3f} s. Times after it are continued smoothly."
             events.append(Event(step.time, "clock_step", text))
@@ -131,17 +136,28 @@ def _on_one_clock(
         try:
             offset, evidence = _offset(aligned, group, frames)
         except NoMatch as reason:
-            text = f"Left out: {names}. The clock of {clock} cannot be matched to the robot's: {reason}."
-            events.append(Event(start, "clock_unmatched", text))
-            depth = None if frames else depth
-            continue
+            kinds = dict.fromkeys(name.split("/")[0] for name in [*group, *["depth"] * bool(frames)])
+            if kinds.keys() <= _NOT_ANALYSED:
+                events.append(Event(start, "import_note", f"Not used: {names}, whose clock cannot be matched."))
+                continue
+            raise InputError(_unmatched(list(kinds), frames or _leader(group), leader, str(reason))) from None
         for name, channel in group.items():
-            aligned[name] = replace(channel, time=channel.time + offset(channel.time), clock=leader.clock)
+            moved = replace(channel, time=channel.time + offset(channel.time), clock=leader.clock)
+            aligned[name] = moved.rows(in_order(moved.time))
         if frames:
             depth = replace(frames, time=frames.time + offset(frames.time), clock=leader.clock)
         first = next(source.time[:1] for source in (*group.values(), frames) if source)
         events.append(Event(start, "clock_matched", f"Shifted by {offset(first)[0]:+.4f} s, from {evidence}: {names}."))
     return aligned, depth
+
+
+def _unmatched(kinds: list[str], theirs: Channel | Depth, ours: Channel, reason: str) -> str:
+    spans = [f"{each.clock} ({each.time[0]:.1f} to {each.time[-1]:.1f} s)" for each in (theirs, ours)]
+    return (
+        f"The times of {', '.join(kinds)} on the clock {spans[0]} cannot be matched to the robot's on {spans[1]}: "
+        f"{reason}. Are they of the same run? If one clock stamped both, give a --map with `clock: shared`. "
+        f"To go on without them, leave out their file, or give a --map with `ignore: [{', '.join(kinds)}]`."
+    )
 
 
 def _is_on_another_clock(depth: Depth, channels: dict[str, Channel]) -> bool:
@@ -194,7 +210,7 @@ def _offset(
     if depth and len(depth) > 20 and "gyro" in ours.get("imu", ()):
         pitching = Trace(ours["imu"].time, ours["imu"]["gyro"][:, 1])
         return matching.match(pitching, matching.pitch_rate_seen(depth, np.arange(len(depth)))), "the ground's motion"
-    raise NoMatch("the two share no motion. If they did share a clock, give both the same `clock:` in the map")
+    raise NoMatch("the two share no motion to compare")
 
 
 def _gyros_first(channels: dict[str, Channel]) -> list[Channel]:

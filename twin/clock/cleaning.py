@@ -4,10 +4,13 @@ from dataclasses import replace
 
 import numpy as np
 
+from recorder.errors import InputError
 from recorder.session import CHANNELS, Channel, Event
 from twin.frames import interpolate
 
 _COVERAGE = 0.8
+_RECENT_S = 0.25
+_DAY_S = 86_400
 
 
 def in_order(time: np.ndarray) -> np.ndarray | slice:
@@ -27,19 +30,35 @@ def cleaned(name: str, channel: Channel, events: list[Event]) -> Channel:
             usable, signals[signal] = usable & known, values
         else:
             events.append(Event(start, "left_out", f"{name}.{signal} is left out: most of it is not a number."))
-    channel = replace(channel, signals=signals)
-    if not usable.all():
-        text = f"{(~usable).sum()} samples of {name} are left out: they are not numbers."
-        events.append(Event(float(channel.time[np.argmin(usable)]), "left_out", text))
-        channel = channel.rows(usable)
+    astray = np.abs(channel.time - np.median(channel.time[:: len(channel) // 1000 + 1])) > _DAY_S
+    channel = _without(~usable, name, replace(channel, signals=signals), events, "they are not numbers")
+    if astray.mean() < 0.1:
+        channel = _without(astray[usable], name, channel, events, "their times are days from the rest")
     ordered = channel.rows(in_order(channel.time))
+    if len(ordered) < 0.75 * len(channel) and len(ordered) + 10 < 0.75 * len(without_repeats(channel)):
+        raise InputError(
+            f"{name} has {len(channel)} samples, but only {len(ordered)} different times. Save the times with all "
+            f"their digits, give `time: {{rate_hz: }}` in the map, or go on with `ignore: [{name.split('/')[0]}]`."
+        )
     if len(ordered) < 0.99 * len(channel):
         text = f"{len(channel) - len(ordered)} samples of {name} are left out: each repeats another's time."
         events.append(Event(start, "left_out", text))
     return ordered
 
 
-def without_strays(channel: Channel) -> Channel:
+def without_repeats(channel: Channel) -> Channel:
+    """Drops the samples that are an earlier one's in time and value, as where a logger wrote its buffer twice."""
+    if (np.diff(channel.time) > 0).all():
+        return channel
+    _, first, group = np.unique(channel.time, return_index=True, return_inverse=True)
+    later = np.flatnonzero(first[group] != np.arange(len(channel)))
+    for values in channel.signals.values():
+        own, earlier = values[later], values[first[group[later]]]
+        later = later[((own == earlier) | (own != own)).all(tuple(range(1, values.ndim)))]
+    return channel.rows(np.delete(np.arange(len(channel)), later)) if len(later) else channel
+
+
+def without_strays(name: str, channel: Channel, events: list[Event]) -> Channel:
     """Drops samples with no time, and single ones whose time is far from that of both neighbours."""
     time = channel.time
     stray = ~np.isfinite(time)
@@ -49,7 +68,15 @@ def without_strays(channel: Channel) -> Channel:
         jumps = np.abs(steps) > far
         alone = np.r_[steps[0] < -far, jumps[:-1] & jumps[1:] & (np.abs(time[2:] - time[:-2]) < far), steps[-1] < -far]
         stray |= alone & (alone.mean() < 0.01)
-    return channel.rows(~stray) if stray.any() else channel
+    return _without(stray, name, channel, events, "their times are missing or far from the rest")
+
+
+def _without(rows: np.ndarray, name: str, channel: Channel, events: list[Event], why: str) -> Channel:
+    if not rows.any():
+        return channel
+    time = float(np.nan_to_num(channel.time[max(rows.argmax() - 1, rows.argmin())], posinf=0, neginf=0))
+    events.append(Event(time, "left_out", f"{rows.sum()} samples of {name} are left out: {why}."))
+    return channel.rows(~rows)
 
 
 def completed(channels: dict[str, Channel], events: list[Event]) -> dict[str, Channel]:
@@ -57,13 +84,12 @@ def completed(channels: dict[str, Channel], events: list[Event]) -> dict[str, Ch
     chosen = {name: channel for name, channel in channels.items() if "/" not in name}
     for name, spare in channels.items():
         kind = name.split("/")[0]
-        if kind == name or kind not in chosen:
+        if chosen.setdefault(kind, spare) is spare:
             continue
         main, usual = chosen[kind], CHANNELS.get(kind, ())
+        lacking = [signal for signal in usual if signal in spare and signal not in main and signal != "tick"]
         if covers(spare, main) and kind != "policy":
-            lacking = [signal for signal in usual if signal in spare and signal not in main and signal != "tick"]
-            added = {signal: _resampled(spare, kind, signal, main.time) for signal in lacking}
-            chosen[kind] = replace(main, signals=main.signals | added)
+            chosen[kind] = _with_signals(kind, main, spare, lacking, events) if lacking else main
         elif spare.time[-1] < main.time[0] or spare.time[0] > main.time[-1] or not covers(main, spare):
             shared = [key for key in main.signals if key in spare and spare[key].shape[1:] == main[key].shape[1:]]
             if set(usual) & set(main.signals) <= set(shared):
@@ -73,16 +99,30 @@ def completed(channels: dict[str, Channel], events: list[Event]) -> dict[str, Ch
             else:
                 text = f"{len(spare)} samples of {kind} are left out: their signals differ from those of the rest."
                 events.append(Event(float(spare.time[0]), "left_out", text))
+        elif lacking:
+            text = f"The {', '.join(lacking)} of {kind} is left out: it is missing for much of the session."
+            events.append(Event(float(spare.time[0]), "left_out", text))
     return chosen
 
 
-def _resampled(channel: Channel, kind: str, signal: str, time: np.ndarray) -> np.ndarray:
-    held = kind in ("targets", "operator") or signal == "quat_xyzw"
-    return channel.latest(signal, time) if held else interpolate(time, channel.time, channel[signal])
+def _with_signals(kind: str, main: Channel, spare: Channel, signals: list[str], events: list[Event]) -> Channel:
+    """Commands hold until the next one. A measurement is not made up across a gap."""
+    is_command = kind in ("targets", "operator")
+    if not is_command:
+        main = _without(_age(spare, main.time) > _RECENT_S, kind, main, events, f"they have no {', '.join(signals)}")
+    added = {
+        name: spare.latest(name, main.time)
+        if is_command or name == "quat_xyzw"
+        else interpolate(main.time, spare.time, spare[name])
+        for name in signals
+    }
+    return replace(main, signals=main.signals | added)
 
 
-def covers(channel: Channel, other: Channel) -> bool:
+def covers(channel: Channel, other: Channel, share: float = _COVERAGE) -> bool:
     """Whether it has a recent sample for most of the other's."""
-    time = other.time[:: max(len(other) // 10_000, 1)]
-    age = time - channel.time[np.maximum(np.searchsorted(channel.time, time, "right") - 1, 0)]
-    return bool((np.abs(age) < 0.25).mean() >= _COVERAGE)
+    return bool((_age(channel, other.time[:: max(len(other) // 10_000, 1)]) < _RECENT_S).mean() >= share)
+
+
+def _age(channel: Channel, time: np.ndarray) -> np.ndarray:
+    return np.abs(time - channel.time[np.maximum(np.searchsorted(channel.time, time, "right") - 1, 0)])

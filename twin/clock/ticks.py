@@ -32,7 +32,8 @@ def tick_seconds(channel: Channel) -> np.ndarray | None:
     if "tick" not in channel or len(channel) < 10:
         return None
     ticked, passed = signed(np.diff(channel["tick"].astype(np.int64))) / 1e3, np.diff(channel.time)
-    ticked = np.where(_restarts(ticked, passed), passed, ticked)
+    missing = channel["tick"] == -1
+    ticked = np.where(_restarts(ticked, passed) | (missing[1:] != missing[:-1]), passed, ticked)
     seconds = np.r_[0, np.cumsum(ticked)]
     lag = min(len(seconds) // 2, 500)
     rates = (seconds[lag:] - seconds[:-lag]) / np.maximum(channel.time[lag:] - channel.time[:-lag], 1e-9)
@@ -77,9 +78,17 @@ def steps_by_overlap(time: np.ndarray) -> list[Step]:
     lasting = [
         index
         for start, index, stop in zip(edges, at, edges[2:], strict=False)
-        if index - start > 3 and stop - index > 5 and time[index + 5] < time[index] and time[stop - 1] > time[start]
+        if _passes_again(time[start : index + 1], time[index + 1 : stop])
     ]
     return _steps(time[lasting], passed[lasting] - period)
+
+
+def _passes_again(before: np.ndarray, after: np.ndarray) -> bool:
+    """Not so where `after` falls into a gap of `before`: then a few times ran ahead, or blocks are out of order."""
+    if len(before) < 5 or len(after) < 5 or after[4] >= before[-1] or after[-1] <= before[0]:
+        return False
+    landing = int(np.argmax(before >= after[0]))
+    return landing == 0 or before[landing] - before[landing - 1] < (before[-1] - after[0]) / 2
 
 
 def _steps(raw_times: np.ndarray, sizes: np.ndarray) -> list[Step]:

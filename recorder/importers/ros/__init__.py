@@ -4,7 +4,8 @@ from __future__ import annotations
 
 import re
 import struct
-from collections import Counter, deque
+from collections import Counter
+from functools import partial
 from pathlib import Path
 from typing import Any, Callable
 
@@ -13,19 +14,17 @@ from rosbags.serde import SerdeError
 from rosbags.typesys import TypesysError
 
 from recorder.errors import InputError
-from recorder.importers.depth_images import camera_from_map
-from recorder.importers.intake import Intake
+from recorder.importers.intake import BATCH, Intake
 from recorder.importers.ros import samples
-from recorder.importers.ros.files import CutShort, Topic, read_bag
-from recorder.importers.ros.images import depth_counts
+from recorder.importers.ros.files import Topic, read_bag
+from recorder.importers.ros.frames import Frames
 from recorder.importers.ros.samples import LeftOut
 from recorder.importers.ros.types import decoder
-from recorder.session import Intrinsics
-from recorder.storage.layout import Camera
-from recorder.writer import Frame
+from recorder.importers.ros.unpacking import CutShort
 
-_BATCH = 20_000
 _MALFORMED = (SerdeError, TypesysError, struct.error, AttributeError, LookupError, TypeError, ValueError)
+_BAD_DEFINITION = (*_MALFORMED, AssertionError, SyntaxError, NameError, RecursionError)
+"""rosbags turns a definition into Python, and reports a bad one as Python does."""
 _IMAGES = ("sensor_msgs/msg/Image", "sensor_msgs/msg/CompressedImage")
 
 Handler = Callable[[Any, float, float], None]
@@ -52,15 +51,15 @@ class _Bag:
         self._rows: dict[tuple[str, tuple[str, ...]], list[tuple[Any, ...]]] = {}
         self._topics_of: dict[str, dict[str, None]] = {}
         self._left: Counter[tuple[str, str]] = Counter()
-        self._lenses: dict[str, Intrinsics] = {}
-        self._depth_topic, self._frames = "", 0
-        self._waiting: deque[tuple[np.ndarray, float, float, int]] = deque(maxlen=300)
+        self._frames = Frames(intake)
 
     def take(self, topic: Topic, arrival: float, data: bytes) -> None:
         try:
             route = self._routes.get(topic) or self._routes.setdefault(topic, self._route(topic))
             if isinstance(route, str):
                 raise LeftOut(route)
+            if topic.type in _IMAGES and self._frames.topic not in ("", topic.name):
+                raise LeftOut(f"depth is taken from {self._frames.topic}")
             message = route[0](data)
             stamp = getattr(getattr(message, "header", None), "stamp", None)
             route[1](message, (stamp and stamp.sec + stamp.nanosec / 1e9) or arrival, arrival)
@@ -72,10 +71,9 @@ class _Bag:
     def finish(self) -> None:
         for key in list(self._rows):
             self._write(key)
-        if self._waiting:
-            self._left[
-                self._depth_topic, "no camera_info goes with it. Give fx, fy, cx and cy under `depth` in a map"
-            ] += self._frames
+        if self._frames.without_lens:
+            reason = "no camera_info goes with them. Give fx, fy, cx and cy under `depth` in a map"
+            self._left[self._frames.topic, reason] = self._frames.without_lens
         for (topic, reason), count in self._left.items():
             self._intake.note(f"Left out: {count} messages of {topic}: {reason}.")
         for kind, topics in self._topics_of.items():
@@ -96,21 +94,18 @@ class _Bag:
             return decoder(topic), handler
         except LeftOut as reason:
             return str(reason)
-        except _MALFORMED:
+        except _BAD_DEFINITION:
             return "its message definition cannot be read"
 
     def _handler(self, topic: Topic, chosen: str | None) -> Handler:
         if chosen == "ignore":
             raise LeftOut("it was not asked for")
         if topic.type == "sensor_msgs/msg/CameraInfo":
-            return lambda message, *_: self._take_lens(topic.name.rpartition("/")[0], message)
+            return lambda message, *_: self._frames.take_lens(topic.name, message)
         if topic.type in _IMAGES:
             if not chosen and ("depth" in self._chosen.values() or not re.search("depth(?!_to|_reg)", topic.name)):
                 raise LeftOut("it is not the raw depth image")
-            if self._depth_topic:
-                raise LeftOut(f"depth is taken from {self._depth_topic}")
-            self._depth_topic = topic.name
-            return self._take_image
+            return partial(self._frames.take_image, topic.name)
         convert = samples.converter(topic, chosen, self._intake)
         suffix = "" if chosen else "/" + re.sub(r"\W+", "_", topic.name.lower(), flags=re.ASCII).strip("_")
 
@@ -121,7 +116,7 @@ class _Bag:
                 key = (kind + suffix, tuple(signals))
                 self._topics_of.setdefault(kind, {})[topic.name] = None
                 self._rows.setdefault(key, []).append((time, arrival, *signals.values()))
-                if len(self._rows[key]) >= _BATCH and "rpy" not in signals:  # the unit is judged on all of them
+                if len(self._rows[key]) >= BATCH and "rpy" not in signals:  # the unit is judged on all of them
                     self._write(key)
 
         return take
@@ -136,35 +131,3 @@ class _Bag:
                 del signals[name]
         clock = "mocap" if self._only_mocap else self._intake.clock("bag", arrival[0])
         self._intake.add(key[0], time, {**signals, "arrival": arrival}, clock)
-
-    def _take_lens(self, namespace: str, message: Any) -> None:
-        k = (message.k if hasattr(message, "k") else message.K).tolist()
-        if not (k[0] > 0 and k[4] > 0 and np.isfinite(k).all()):
-            raise LeftOut("the camera is not calibrated")
-        self._lenses[namespace] = Intrinsics(message.width, message.height, k[0], k[4], k[2], k[5])
-        self._write_frames()
-
-    def _take_image(self, message: Any, time: float, arrival: float) -> None:
-        try:
-            pixels = depth_counts(message)
-        except InputError as error:
-            raise LeftOut(str(error).rstrip(".")) from error
-        self._frames += 1
-        self._waiting.append((pixels, time, arrival, getattr(message.header, "seq", 0) or self._frames))
-        self._write_frames()
-
-    def _write_frames(self) -> None:
-        """Frames wait for their camera_info, which may come a little later."""
-        names = [name for name in self._lenses if self._depth_topic.startswith(name + "/") or not name]
-        while self._waiting:
-            pixels, time, arrival, number = self._waiting[0]
-            scale = self._intake.map.depth.get("metres_per_count", 0.001)
-            camera = camera_from_map(self._intake, pixels, scale) or (
-                names and Camera(self._lenses[max(names, key=len)], scale)
-            )
-            if not camera:
-                return
-            self._intake.add_frame(
-                Frame(camera, time, number, pixels, {"arrival": arrival}), self._intake.clock("bag", arrival)
-            )
-            self._waiting.popleft()

@@ -9,22 +9,26 @@ import io
 import sqlite3
 import struct
 import tempfile
+import zlib
 from contextlib import closing, contextmanager
 from pathlib import Path
 from typing import BinaryIO, Iterator, NamedTuple
 
-import zstandard
+from mcap import records
+from mcap.data_stream import ReadDataStream
 from mcap.exceptions import McapError
-from mcap.reader import NonSeekingReader
+from mcap.opcode import Opcode
 from rosbags.rosbag1 import ReaderError
-from rosbags.rosbag1.reader import Header, decompressors, read_bytes, read_uint32
+from rosbags.rosbag1.reader import Header, read_uint32
 
+from recorder import limits
 from recorder.errors import InputError
-from recorder.importers.sources import natural_order, open_database
+from recorder.importers.ros.unpacking import ZSTD_MAGIC, CutShort, Unpacker
+from recorder.importers.sources import BAG_PARTS, natural_order, open_database
 from recorder.storage.container import MAGIC
 
-_ZSTD = b"\x28\xb5\x2f\xfd"
-_PARTS = (".db3", ".mcap", ".db3.zstd", ".mcap.zstd")
+_DAMAGE = (CutShort, ReaderError, McapError, sqlite3.Error, struct.error, ValueError, LookupError, TypeError)
+_MCAP_RECORD, _MCAP_MESSAGE = struct.Struct("<BQ"), struct.Struct("<H4xQ8x")
 
 
 class Topic(NamedTuple):
@@ -37,60 +41,75 @@ class Topic(NamedTuple):
     md5: str = ""
 
 
-class CutShort(Exception):
-    pass
-
-
 def read_bag(path: Path) -> Iterator[tuple[Topic, float, bytes]]:
-    """Each message with the time at which the bag received it. Raises CutShort after the last whole one."""
-    parts = [part for part in path.glob("*") if part.name.endswith(_PARTS)] if path.is_dir() else [path]
-    try:
-        for part in sorted(parts, key=natural_order):
-            with _unpacked(part) as plain:
-                for topic, nanoseconds, data in _messages(plain):
-                    packed = not topic.is_ros1 and data[:4] == _ZSTD
-                    yield topic, nanoseconds / 1e9, zstandard.decompress(data) if packed else data
-    except (ReaderError, McapError, sqlite3.Error, zstandard.ZstdError, struct.error) as error:
-        raise CutShort from error
-    except (ValueError, LookupError, TypeError, RuntimeError, OSError, OverflowError, MemoryError) as error:
-        raise CutShort from error  # how the decompressors and readers report damage
+    """Each message with the time at which the bag received it. If a file was cut, raises CutShort after the last."""
+    cut = False
+    for part in _parts(path):
+        limits.check_file(part)
+        unpacker = Unpacker(part)
+        try:
+            with _unpacked(part, unpacker) as plain:
+                for topic, nanoseconds, data in _messages(plain, unpacker):
+                    packed = not topic.is_ros1 and data[:4] == ZSTD_MAGIC
+                    yield topic, nanoseconds / 1e9, unpacker.unpack("zstd", data) if packed else data
+        except (*_DAMAGE, OverflowError):
+            cut = True
+    if cut:
+        raise CutShort
+
+
+def _parts(path: Path) -> list[Path]:
+    """Playing a compressed bag leaves the unpacked file beside it."""
+    if not path.is_dir():
+        return [path]
+    parts = {part for part in path.iterdir() if part.name.endswith(BAG_PARTS)}
+    return sorted((part for part in parts if part.with_name(part.name + ".zstd") not in parts), key=natural_order)
 
 
 @contextmanager
-def _unpacked(path: Path) -> Iterator[Path]:
+def _unpacked(path: Path, unpacker: Unpacker) -> Iterator[Path]:
     if path.suffix != ".zstd":
         yield path
         return
     with path.open("rb") as packed, tempfile.NamedTemporaryFile() as plain:
-        zstandard.ZstdDecompressor().copy_stream(packed, plain)
+        unpacker.copy("zstd", packed, plain, limits.FILE_BYTES)
         plain.flush()
         yield Path(plain.name)
 
 
-def _messages(path: Path) -> Iterator[tuple[Topic, int, bytes]]:
+def _messages(path: Path, unpacker: Unpacker) -> Iterator[tuple[Topic, int, bytes]]:
     with path.open("rb") as file:
         head = file.read(13)
         if head == b"#ROSBAG V2.0\n":
-            yield from _ros1(file)
+            yield from _ros1(file, unpacker)
         elif head.startswith(MAGIC):
-            yield from _mcap(file)
+            file.seek(len(MAGIC))
+            yield from _mcap(file, unpacker)
         elif head.startswith(b"SQLite"):
             yield from _sqlite(path)
-        else:
+        elif head.strip(b"\0"):
             raise InputError(f"{path} is not a ROS bag of a known version.")
+        else:
+            raise CutShort
 
 
-def _ros1(file: BinaryIO) -> Iterator[tuple[Topic, int, bytes]]:
+def _read(file: BinaryIO, size: int) -> bytes:
+    if size > limits.BAG_CHUNK_BYTES or len(data := file.read(size)) < size:
+        raise CutShort
+    return data
+
+
+def _ros1(file: BinaryIO, unpacker: Unpacker) -> Iterator[tuple[Topic, int, bytes]]:
     topics: dict[int, Topic] = {}
     index_at = 0
-    for header, data in _ros1_records(file):
+    for header, data in _ros1_records(file, unpacker):
         operation = header.get_uint8("op")
         if operation == 2:
             yield topics[header.get_uint32("conn")], header.get_time("time"), data
         elif operation == 3:
             index_at = header.get_uint64("index_pos")
         elif operation == 7:
-            fields = Header.read(io.BytesIO(struct.pack("<I", len(data)) + data))
+            fields = _header(data)
             kind, definition = fields.get_string("type").replace("/", "/msg/"), fields.get_string("message_definition")
             md5 = fields.get_string("md5sum")
             topics[header.get_uint32("conn")] = Topic(header.get_string("topic"), kind, definition, True, md5)
@@ -98,29 +117,61 @@ def _ros1(file: BinaryIO) -> Iterator[tuple[Topic, int, bytes]]:
         raise CutShort
 
 
-def _ros1_records(file: BinaryIO, nested: bool = False) -> Iterator[tuple[Header, bytes]]:
-    start = file.tell()
-    size = file.seek(0, io.SEEK_END)
-    file.seek(start)
-    while file.tell() < size:
-        header = Header.read(file)
+def _header(fields: bytes) -> Header:
+    return Header.read(io.BytesIO(struct.pack("<I", len(fields)) + fields))
+
+
+def _ros1_records(file: BinaryIO, unpacker: Unpacker, nested: bool = False) -> Iterator[tuple[Header, bytes]]:
+    while start := file.read(4):
+        header = _header(_read(file, struct.unpack("<I", start)[0]))
         length = read_uint32(file)
         if header.get_uint8("op") != 5 or nested:
-            yield header, read_bytes(file, length)
+            yield header, _read(file, length)
         elif (compression := header.get_string("compression")) != "none":  # or the chunk's records simply follow
-            yield from _ros1_records(io.BytesIO(decompressors[compression](read_bytes(file, length))), nested=True)
+            yield from _ros1_records(io.BytesIO(unpacker.unpack(compression, _read(file, length))), unpacker, True)
 
 
-def _mcap(file: BinaryIO) -> Iterator[tuple[Topic, int, bytes]]:
-    file.seek(0)
+def _mcap(file: BinaryIO, unpacker: Unpacker) -> Iterator[tuple[Topic, int, bytes]]:
+    schemas: dict[int, records.Schema] = {}
     topics: dict[int, Topic] = {}
-    for schema, channel, message in NonSeekingReader(file, validate_crcs=True).iter_messages(log_time_order=False):
-        if channel.id not in topics:
-            kind = schema.name.replace("/msg/", "/").replace("/", "/msg/") if schema else "no schema"
-            definition = schema.data.decode() if schema and schema.encoding in ("ros1msg", "ros2msg") else ""
-            kind = kind if channel.message_encoding in ("cdr", "ros1") else f"{kind} in {channel.message_encoding}"
-            topics[channel.id] = Topic(channel.topic, kind, definition, channel.message_encoding == "ros1")
-        yield topics[channel.id], message.log_time, message.data
+    for opcode, body in _mcap_records(file, unpacker):
+        if opcode == Opcode.MESSAGE:
+            channel_id, log_time = _MCAP_MESSAGE.unpack_from(body)
+            yield topics[channel_id], log_time, body[_MCAP_MESSAGE.size :]
+        elif opcode == Opcode.SCHEMA:
+            schema = records.Schema.read(ReadDataStream(io.BytesIO(body)))
+            schemas[schema.id] = schema
+        elif opcode == Opcode.CHANNEL:
+            channel = records.Channel.read(ReadDataStream(io.BytesIO(body)))
+            topics[channel.id] = _mcap_topic(channel, schemas.get(channel.schema_id))
+        elif opcode in (Opcode.DATA_END, Opcode.FOOTER):
+            return
+    raise CutShort
+
+
+def _mcap_records(file: BinaryIO, unpacker: Unpacker, nested: bool = False) -> Iterator[tuple[int, bytes]]:
+    """The `mcap` package's own reader would unpack a chunk of any size."""
+    while head := file.read(_MCAP_RECORD.size):
+        opcode, length = _MCAP_RECORD.unpack(head)
+        if opcode == 0:
+            raise CutShort
+        if opcode == Opcode.ATTACHMENT and length < limits.FILE_BYTES:
+            file.seek(length, io.SEEK_CUR)
+        elif opcode != Opcode.CHUNK or nested:
+            yield opcode, _read(file, length)
+        else:
+            chunk = records.Chunk.read(ReadDataStream(io.BytesIO(_read(file, length))))
+            plain = unpacker.unpack(chunk.compression, chunk.data) if chunk.compression else chunk.data
+            if chunk.uncompressed_crc not in (0, zlib.crc32(plain)) or len(plain) != chunk.uncompressed_size:
+                raise CutShort
+            yield from _mcap_records(io.BytesIO(plain), unpacker, True)
+
+
+def _mcap_topic(channel: records.Channel, schema: records.Schema | None) -> Topic:
+    kind = schema.name.replace("/msg/", "/").replace("/", "/msg/") if schema else "no schema"
+    definition = schema.data.decode(errors="replace") if schema and schema.encoding in ("ros1msg", "ros2msg") else ""
+    kind = kind if channel.message_encoding in ("cdr", "ros1") else f"{kind} in {channel.message_encoding}"
+    return Topic(channel.topic, kind, definition, channel.message_encoding == "ros1")
 
 
 def _sqlite(path: Path) -> Iterator[tuple[Topic, int, bytes]]:
@@ -134,4 +185,4 @@ def _sqlite(path: Path) -> Iterator[tuple[Topic, int, bytes]]:
             for number, name, kind in database.execute("select id, name, type from topics")
         }
         for number, time, data in database.execute("select topic_id, timestamp, data from messages order by id"):
-            yield topics[number], time, bytes(data)
+            yield topics[number], time, memoryview(data).tobytes()

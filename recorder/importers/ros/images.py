@@ -24,8 +24,14 @@ def depth_counts(message: Any) -> np.ndarray:
         raise LeftOut(f"its encoding, {message.encoding}, is not one of depth")
     limits.check_image(message.width, message.height)
     dtype = np.dtype((">" if message.is_bigendian else "<") + kind)
+    if message.step < message.width * dtype.itemsize:
+        raise LeftOut("its rows are shorter than its width")
     pixels = np.ndarray((message.height, message.width), dtype, message.data, strides=(message.step, dtype.itemsize))
     return _millimetres(pixels) if kind == "f4" else pixels.astype(np.uint16)
+
+
+def holds_metres(message: Any) -> bool:
+    return (message.format if hasattr(message, "format") else message.encoding).startswith("32FC1")
 
 
 def _millimetres(metres: np.ndarray) -> np.ndarray:
@@ -49,7 +55,8 @@ def _run_length_decoded(data: bytes) -> np.ndarray:
     """Wilson's RVL: runs of zeros and of differences, as numbers of three bits a nibble, the fourth meaning 'more'."""
     width, height = struct.unpack_from("<II", data)
     limits.check_image(width, height)
-    nibbles = (np.frombuffer(data[8:], "<u4")[:, None] >> np.arange(28, -1, -4)).ravel() & 15
+    words = np.frombuffer(data[8 : 12 + 4 * width * height], "<u4")  # no pixel takes more than a word
+    nibbles = (words[:, None] >> np.arange(28, -1, -4)).ravel() & 15
     starts = np.flatnonzero(np.r_[True, nibbles[:-1] < 8])
     place = np.arange(len(nibbles)) - np.repeat(starts, np.diff(np.r_[starts, len(nibbles)]))
     numbers = np.add.reduceat((nibbles & 7) << 3 * np.minimum(place, 10), starts)

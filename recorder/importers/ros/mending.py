@@ -8,7 +8,8 @@ from pathlib import Path
 
 from rosbags.rosbag1 import Writer, WriterError
 
-from recorder.importers.ros.files import CutShort, read_bag
+from recorder.importers.ros.files import read_bag
+from recorder.importers.ros.unpacking import CutShort
 from recorder.importers.sources import open_database
 
 

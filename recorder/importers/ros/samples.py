@@ -37,22 +37,29 @@ def converter(topic: Topic, chosen: str | None, intake: Intake) -> Converter:
     if package == "drdds" and kind in _DRDDS:
         return _DRDDS[kind]
     if topic.type == "sensor_msgs/msg/JointState":
-        channel = chosen or ("targets" if re.search("cmd|command|target|desired", name) else "joints")
+        channel = _channel(topic, chosen, "targets", "joints", re.search("cmd|command|target|desired", name))
         return _JointStates(channel, intake)
     if topic.type == "sensor_msgs/msg/Imu":
-        channel = chosen or ("camera_imu" if re.search("camera|realsense|d4[0-9]5|/sample$", name) else "imu")
+        channel = _channel(topic, chosen, "camera_imu", "imu", re.search("camera|realsense|d4[0-9]5|/sample$", name))
         return lambda message: iter([(channel, _imu(message))])
     if package in ("geometry_msgs", "nav_msgs") and kind in _POSES:
         tracked = re.search("mocap|vicon|vrpn|optitrack|natnet|qualisys", name)
         if not (chosen or tracked or "odom" in name or kind == "Odometry"):
             raise LeftOut(f"if it is motion capture, give --mocap {topic.name}")
-        return lambda message: iter([(chosen or ("mocap" if tracked else "odometry"), _pose(message))])
+        channel = _channel(topic, chosen, "mocap", "odometry", tracked)
+        return lambda message: iter([(channel, _pose(message))])
     if package == "geometry_msgs" and kind in ("Twist", "TwistStamped"):
         if chosen or "cmd_vel" in name:
             return lambda message: iter([("operator", {"command": _planar(message, 1)})])
         if name.endswith("handle_state"):
             return lambda message: iter([("operator", {"sticks": _planar(message, -1)})])
     raise LeftOut(f"no channel takes its {topic.type}")
+
+
+def _channel(topic: Topic, chosen: str | None, special: str, usual: str, sounds_special: object) -> str:
+    if chosen not in (None, special, usual):
+        raise InputError(f"{topic.name} holds {topic.type}, which can feed {usual} or {special}, but not {chosen}.")
+    return chosen or (special if sounds_special else usual)
 
 
 def _xyz(vector: Any) -> tuple[float, ...]:

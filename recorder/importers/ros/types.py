@@ -2,12 +2,15 @@
 
 from __future__ import annotations
 
-from functools import partial
+from functools import lru_cache, partial
 from typing import Any, Callable
 
+from rosbags.interfaces import Nodetype
 from rosbags.typesys import Stores, get_types_from_msg, get_typestore
 
 from recorder.importers.ros.files import Topic
+
+_MOST_FIELDS = 10_000
 
 
 def _floats(names: str) -> str:
@@ -41,11 +44,25 @@ VENDOR_TYPES = {
 }
 
 
+@lru_cache(maxsize=64)
 def decoder(topic: Topic) -> Callable[[bytes], Any]:
     store = get_typestore(Stores.EMPTY if topic.definition else Stores.ROS2_HUMBLE)
     if topic.definition:
-        store.register(get_types_from_msg(topic.definition, topic.type))
+        types = get_types_from_msg(topic.definition, topic.type)
+        _check_size(types, topic.type)
+        store.register(types)
     elif topic.type in VENDOR_TYPES:
         for name, fields in VENDOR_TYPES.items():
             store.register(get_types_from_msg(fields.replace(";", "\n"), name))
     return partial(store.deserialize_ros1 if topic.is_ros1 else store.deserialize_cdr, typename=topic.type)
+
+
+def _check_size(types: Any, name: str) -> None:
+    """rosbags writes out code for each element of a fixed array of messages or strings."""
+    pending = [name]
+    for kind in pending:
+        for _, (node, detail) in types.get(kind, ((), ()))[1]:
+            (node, inner), count = detail if node in (Nodetype.ARRAY, Nodetype.SEQUENCE) else ((node, detail), 1)
+            pending += [inner] * min(max(count, 1), _MOST_FIELDS) * (node == Nodetype.NAME)
+            if len(pending) > _MOST_FIELDS or (count > _MOST_FIELDS and "string" in inner[0]):
+                raise ValueError(f"{name} has too many fields")
