@@ -16,8 +16,9 @@ from rich.table import Table
 
 from analysis import labels
 from analysis.options import Progress
-from analysis.results import Results
+from analysis.results import Results, Summary
 from analysis.verdict import obstacle_name, verdict
+from app.obstacles import AT_A_GLANCE, failures_first
 
 # Messages hold the user's own file names and notes, which must not be read as markup.
 console = Console(markup=False, emoji=False, highlight=False, width=None if sys.stdout.isatty() else 10_000)
@@ -63,17 +64,21 @@ def show_results(results: Results) -> None:
     for skipped in summary.skipped:
         console.print(f"not done: {skipped.analysis}, because {skipped.reason}.", style="dim")
     if summary.obstacles:
-        shares = [(o.success_as_trained, o.success_as_fitted) for o in summary.obstacles]
-        rows = [
-            (
-                f"{o.time - summary.start:.1f} s",
-                obstacle_name(o),
-                o.outcome,
-                *(None if s is None else f"{s:.0%}" for s in pair),
-            )
-            for o, pair in zip(summary.obstacles, shares, strict=True)
-        ]
-        show_table(pd.DataFrame(rows, columns=["at", "obstacle", "field", "twin clears as trained", "as fitted"]))
+        _show_obstacles(summary)
+
+
+def _show_obstacles(summary: Summary) -> None:
+    """Every failure, but only as many of the others as leave the verdict on the screen."""
+    failures = sum(one.outcome != "cleared" for one in summary.obstacles)
+    shown, rows = failures_first(summary.obstacles)[: max(failures, AT_A_GLANCE)], []
+    for one in shown:
+        shares = (
+            None if share is None else f"{share:.0%}" for share in (one.success_as_trained, one.success_as_fitted)
+        )
+        rows.append((f"{one.time - summary.start:.1f} s", obstacle_name(one), one.outcome, *shares))
+    show_table(pd.DataFrame(rows, columns=["at", "obstacle", "field", "twin clears as trained", "as fitted"]))
+    if more := len(summary.obstacles) - len(shown):
+        console.print(f"The robot cleared {more} more, which the app and the report list.\n")
 
 
 def show_planted(results: Results, planted: dict[str, float | list[float]]) -> None:

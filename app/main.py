@@ -1,4 +1,4 @@
-"""The review app: `streamlit run app/main.py`, or `pietwin app`."""
+"""The review app: `streamlit run app/main.py [FOLDER]`, or `pietwin app [FOLDER]`."""
 
 import sys
 from pathlib import Path

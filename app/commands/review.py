@@ -16,7 +16,7 @@ ResultsFolder = Annotated[Path, typer.Argument(metavar="RESULTS", help="A folder
 
 @commands.command()
 def app(
-    folder: Annotated[Path, typer.Argument(help="The results under this folder are listed.")] = Path(),
+    folder: Annotated[Path, typer.Argument(help="Results to open, or a folder that holds some.")] = Path(),
     port: Annotated[
         int | None, typer.Option(min=1, max=65535, help="By default, the first free one from 8501.")
     ] = None,
@@ -27,10 +27,13 @@ def app(
         raise InputError(f"{folder} is not a folder.")
     from streamlit.web import cli
 
+    from analysis.results import load_results
+
+    if (folder / "summary.json").exists():
+        load_results(folder)  # Unreadable results are an error here, where the app would leave them out.
     main = Path(__file__).resolve().parents[1] / "main.py"
     options = [f"--server.port={port}"] * bool(port) + ["--server.headless=true"] * (not browser)
-    os.chdir(folder)
-    cli.main(["run", str(main), *options], "streamlit")
+    cli.main(["run", str(main), *options, "--", str(folder.resolve())], "streamlit")
 
 
 @commands.command()
@@ -76,12 +79,11 @@ def compare(
     policy: Annotated[str | None, typer.Option(help="Another policy, to run on the log of RESULTS.")] = None,
 ) -> None:
     """Show two sessions side by side, or two policies on one session."""
-    from rich.console import Console
-    from rich.table import Table
-    from rich.text import Text
+    import pandas as pd
 
     from analysis.results import load_results
     from analysis.side_by_side import compare_policies, compare_sessions
+    from app.console import show_table
 
     if other and not policy:
         comparison = compare_sessions(load_results(folder), load_results(other))
@@ -89,12 +91,8 @@ def compare(
         comparison = compare_policies(load_results(folder), policy)
     else:
         raise InputError("Give either the results of another session, or --policy.")
-    table = Table(box=None)
-    for heading in ("", *comparison.names, ""):
-        table.add_column(Text(heading))
-    for row in comparison.rows:
-        table.add_row(*map(Text, (row.label, row.first, row.second, "differs" * row.differs)))
-    Console().print(table)
+    rows = [(row.label, row.first, row.second, "differs" * row.differs) for row in comparison.rows]
+    show_table(pd.DataFrame(rows, columns=["", *comparison.names, ""]))
 
 
 def _save(path: Path, suffix: str, content: bytes) -> None:

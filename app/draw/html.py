@@ -14,6 +14,7 @@ from analysis.verdict import Gap, obstacle_name, verdict
 from app.assets import WEB
 from app.draw.plots import VELOCITIES
 from app.draw.ranges import RangeRow, range_rows
+from app.obstacles import failures_first
 
 SIGNALS = labels.SIGNALS | {part: (VELOCITIES[part][0], 1, "m/s") for part in VELOCITY}
 _EARLIEST_DATE = datetime(2001, 1, 1).timestamp()
@@ -70,6 +71,7 @@ _templates = jinja2.Environment(
     loader=jinja2.FileSystemLoader(WEB), autoescape=True, undefined=jinja2.StrictUndefined, trim_blocks=True
 )
 _templates.filters |= {"date": date, "duration": length, "figure": figure, "obstacle": obstacle_name}
+_templates.filters["failures_first"] = failures_first
 _templates.filters["share"] = lambda share: "–" if share is None else f"{share:.0%}"
 _templates.globals |= {"verdict_of": verdict, "error_rows": error_rows, "gap_row": gap_row, "ticks": ticks}
 _templates.globals |= {"counted": labels.counted, "isfinite": math.isfinite}

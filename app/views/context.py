@@ -1,6 +1,7 @@
-"""The sessions under the working folder, and the one that is open."""
+"""The sessions under the app's folder, and the one that is open."""
 
 import os
+import sys
 from collections.abc import Callable, Hashable
 from dataclasses import dataclass
 from pathlib import Path
@@ -13,6 +14,12 @@ from app.draw import html
 from app.draw.chart import Figure, TimeChart
 from app.draw.lines import Signals, Window
 from recorder.errors import InputError
+
+_GIVEN = Path(*sys.argv[1:2]).resolve()
+_ONE_SESSION = (_GIVEN / "summary.json").exists()
+HOME = _GIVEN.parent if _ONE_SESSION else _GIVEN
+"""Results are never put inside other results, so one session's app lists those beside it."""
+NEW_RESULTS = HOME if HOME.name == "results" else HOME / "results"
 
 
 @dataclass(frozen=True)
@@ -48,16 +55,17 @@ def _drawn(
 
 
 def library(rescan: bool = False) -> dict[str, Results]:
-    """By their folders' paths; the one that was analysed last comes first."""
+    """By their folders' paths; the one that the app was started on comes first, and then the newest."""
     known = st.session_state.get("library")
     if rescan or not known or not all((results.folder / "summary.json").exists() for results in known.values()):
-        found = sorted(find_results(Path.cwd()), key=lambda results: -_written(results.folder))
+        found = find_results(HOME, 2) if _ONE_SESSION else find_results(HOME)
+        found.sort(key=lambda results: (results.folder != _GIVEN, -_written(results.folder)))
         st.session_state.library = {place_of(results.folder): results for results in found}
     return st.session_state.library
 
 
 def place_of(folder: Path) -> str:
-    return str(folder.relative_to(Path.cwd())) if folder != Path.cwd() else folder.name
+    return str(folder.relative_to(HOME))
 
 
 def _written(folder: Path) -> int:

@@ -13,7 +13,7 @@ from streamlit.runtime.uploaded_file_manager import UploadedFile
 
 from app import widgets
 from app.jobs import Job
-from app.views.context import library, place_of, typed
+from app.views.context import HOME, NEW_RESULTS, library, place_of, typed
 from policies.runtime import bundled_policies
 from recorder.description import BUNDLED
 from recorder.errors import InputError
@@ -42,7 +42,7 @@ def show() -> None:
         if _jobs():
             st.fragment(_progress, run_every=0.5 if any(job.running for job in _jobs()) else None)()
         elif not found and st.button("Run the demo", type="primary", icon=":material/play_arrow:"):
-            _jobs().append(Job("Demo", _unused(Path.cwd(), "demo")))
+            _jobs().append(Job("Demo", _unused(HOME, "demo")))
             st.rerun()
     with frame.expander("Analyse a recording", expanded=not found, icon=":material/add:"):
         _form(primary=bool(found))
@@ -89,16 +89,8 @@ def _start(path: str, uploads: list[UploadedFile], choices: dict[str, str | None
     scratch = TemporaryDirectory(prefix="pietwin-") if uploads else None
     source = _saved(uploads, Path(scratch.name)) if scratch else Path(typed(path)).resolve()
     options = {key: typed(text) for key, text in choices.items() if text and text not in (_NO_POLICY, _AS_RECORDED)}
-    _jobs().append(
-        Job(
-            source.name,
-            _unused(Path.cwd() / "results", source.stem),
-            scratch,
-            inputs=[source],
-            mass_kg=mass_kg,
-            **options,
-        )
-    )
+    out = _unused(NEW_RESULTS, source.stem)
+    _jobs().append(Job(source.name, out, scratch, inputs=[source], mass_kg=mass_kg, **options))
     st.rerun()
 
 

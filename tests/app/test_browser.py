@@ -21,7 +21,7 @@ from analysis.results import Moment, Skipped, load_results
 from analysis.simulated import ordinary_robot, simulate_session
 from analysis.verdict import verdict
 from analysis.what_if import what_if
-from benchmarks.browser import LAPTOP, PIETWIN_APP, chromium, serving, set_cursor, settle, visit
+from benchmarks.browser import LAPTOP, PIETWIN_APP, choose, chromium, download, serving, set_cursor, settle, visit
 from policies.runtime import load_policy
 from recorder.writer import write_session
 from twin.ranges import load_ranges
@@ -101,12 +101,6 @@ def show(page, view):
     assert not page.get_by_test_id("stException").all_inner_texts()
 
 
-def choose(page, label, option):
-    settle(page)
-    page.get_by_role("combobox", name=label).click()
-    page.get_by_role("option", name=option, exact=True).click()
-
-
 def plotted(page, name, plot=0):
     """The arrays of the first trace with this name."""
     traces = page.locator(".js-plotly-plot").nth(plot).evaluate("graph => graph.data")
@@ -117,12 +111,6 @@ def plotted(page, name, plot=0):
 
 def numbers(text):
     return [float(number.replace("−", "-")) for number in re.findall(r"−?\d+\.?\d*", text)]
-
-
-def download(page, button):
-    with page.expect_download() as started:
-        page.get_by_role("button", name=button).click()
-    return started.value.path()
 
 
 def test_from_an_empty_folder_through_the_demo_to_a_recording_of_ones_own(page, tmp_path, lab):
@@ -166,6 +154,24 @@ def test_from_an_empty_folder_through_the_demo_to_a_recording_of_ones_own(page, 
         expect(page.locator(".pt-sessions [data-open]")).to_have_count(2)
         page.locator('[data-open="demo"]').click()
         expect(page.locator(".pt-about")).to_contain_text("Simulated")
+
+
+def test_an_app_started_on_one_session_opens_it_and_puts_new_results_beside_it(page, lab, tmp_path):
+    for name in ("no-policy", "hanging"):
+        shutil.copytree(lab[0] / name, tmp_path / "day" / name, copy_function=shutil.copy)
+    shutil.copy(lab[0] / "joints-only.mcap", tmp_path)
+    with serving(tmp_path, ["app.cli", "app", "day/no-policy", "--no-browser", "--port"]) as address:
+        page.goto(address)
+        session = page.get_by_role("combobox", name="Session", exact=True)
+        expect(session).to_have_value("no-policy")
+        show(page, "Sessions")
+        page.get_by_text("Analyse a recording").click()
+        page.wait_for_function("!document.getAnimations().length")
+        page.get_by_label("Folder or file on this machine").fill("joints-only.mcap")
+        choose(page, "Policy", "No policy")
+        page.get_by_role("button", name="Analyse", exact=True).click()
+        expect(session).to_have_value("results/joints-only")
+    assert load_results(tmp_path / "day/results/joints-only").summary.name == "joints-only"
 
 
 def test_the_verdict_and_the_plots_show_the_numbers_of_the_results(page, lab, demo_results):
