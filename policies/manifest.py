@@ -7,8 +7,9 @@ from typing import Annotated, Any, Literal, Self
 import numpy as np
 from pydantic import BaseModel, ConfigDict, Field, NonNegativeInt, PositiveInt, ValidationError, model_validator
 
-from recorder.description import LEGS, read_yaml
+from recorder.description import LEGS
 from recorder.errors import InputError
+from recorder.yaml_file import read_yaml
 
 FORMAT_VERSION = 1
 UNKNOWN = "FILL_IN"

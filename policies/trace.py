@@ -1,6 +1,5 @@
 """The exporter's record of a policy in its own simulator."""
 
-import zipfile
 from dataclasses import dataclass
 from pathlib import Path
 
@@ -9,6 +8,7 @@ import numpy as np
 from policies.network import Tensors
 from recorder.errors import InputError
 from twin.controller import Sensors
+from twin.stored import stored_arrays
 
 FORMAT_VERSION = 1
 _MOST_BYTES, _FEWEST_STEPS = 1 << 30, 20
@@ -37,13 +37,10 @@ class Trace:
 
 
 def load_trace(path: Path) -> Trace:
-    try:
-        with np.load(path) as file:
-            if sum(member.file_size for member in file.zip.infolist()) > _MOST_BYTES:
-                raise InputError(f"{path} unpacks to more than {_MOST_BYTES >> 30} GB, the limit for a trace.")
-            stored = dict(file)
-        if stored["format_version"] != FORMAT_VERSION:
-            raise InputError(f"{path} has format version {stored['format_version']}: it needs a newer PIE Twin.")
+    with stored_arrays(path, FORMAT_VERSION, "the exporter's trace") as file:
+        if sum(member.file_size for member in file.zip.infolist()) > _MOST_BYTES:  # type: ignore[attr-defined]
+            raise InputError(f"{path} unpacks to more than {_MOST_BYTES >> 30} GB, the limit for a trace.")
+        stored = dict(file)
         _check(stored)
         inputs, outputs = (
             {name.removeprefix(kind): values for name, values in stored.items() if name.startswith(kind)}
@@ -63,8 +60,6 @@ def load_trace(path: Path) -> Trace:
             bool(stored["along_ray"]),
             stored.get("drive"),
         )
-    except (OSError, EOFError, ValueError, LookupError, TypeError, zipfile.BadZipFile) as error:
-        raise InputError(f"Cannot read {path} as the exporter's trace: {error}") from error
 
 
 def _check(stored: dict[str, np.ndarray]) -> None:
