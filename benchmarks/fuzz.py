@@ -9,6 +9,7 @@ import json
 import os
 import re
 import resource
+import shutil
 import signal
 import struct
 import sys
@@ -29,6 +30,7 @@ import numpy as np
 import yaml
 
 from benchmarks.fuzz_seeds import write_seeds
+from recorder.description import load_description
 from recorder.errors import InputError
 from recorder.reader import read_overview, read_session
 from recorder.session import Session
@@ -116,7 +118,9 @@ def facts(session: Session, said: list[str]) -> tuple[set, list[str]]:
     found: set = {session.robot, *session.metadata.items()}
     for name, channel in session.channels.items():
         for key, values in channel.signals.items():
-            found |= {(name, key, at, row.tobytes()) for at, row in zip(channel.time, values, strict=True)}
+            found |= {
+                (name.split("/")[0], key, at, row.tobytes()) for at, row in zip(channel.time, values, strict=True)
+            }
     if depth := session.depth:
         frames = zip(depth.time, depth.read(range(len(depth))), strict=True)
         found |= {(depth.intrinsics, depth.metres_per_count, at, frame.tobytes()) for at, frame in frames}
@@ -144,7 +148,7 @@ def parsers(folder: Path) -> dict[str, Parser]:
     from recorder.writer import SessionWriter
     from twin.parameters import nominal
     from twin.ranges import load_ranges
-    from twin.robot import Robot, load_description, load_robot
+    from twin.robot import Robot, load_robot
     from twin.scene_export import load_course
 
     robot, clean = load_robot("lite3"), read_session(folder / "run.mcap")
@@ -186,7 +190,7 @@ def parsers(folder: Path) -> dict[str, Parser]:
         use(replace(clean, channels=channels))
 
     def rvl(path: Path) -> None:
-        with suppress(LeftOut, ValueError, struct.error):  # on these a bag's message is left out, and counted
+        with suppress(LeftOut, ValueError, IndexError, struct.error):  # on these a bag's message is left out
             depth_counts(SimpleNamespace(format="32FC1; compressedDepth rvl", data=np.fromfile(path, np.uint8)))
 
     def policy(path: Path) -> None:
@@ -273,6 +277,8 @@ def main(seconds: str = "10", seed: str = "0", *names: str) -> None:
             count[name] += 1
             (kept := folder / f"fault-{name}-{count[name]}").write_bytes(data)
             print(f"    {fault}\n    as {every[name].file}: {kept}", flush=True)
+    if not count:
+        shutil.rmtree(folder)
     sys.exit(bool(count))
 
 

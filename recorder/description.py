@@ -41,7 +41,7 @@ class RobotDescription:
 
     @classmethod
     def from_dict(cls, entries: Any, source: str) -> RobotDescription:
-        if not isinstance(entries, dict) or entries.get("format_version") != FORMAT_VERSION:
+        if not isinstance(entries, dict) or str(entries.get("format_version")) != str(FORMAT_VERSION):
             raise InputError(f"{source} is not a robot description with format_version: {FORMAT_VERSION}.")
         values = {key: value for key, value in entries.items() if key != "format_version"}
         known = [field.name for field in fields(cls)]

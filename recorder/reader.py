@@ -58,7 +58,7 @@ def read_session(path: str | Path) -> Session:
     path = Path(path)
     with _opened(path) as (file, robot):
         overview = _overview(file, robot)
-        stored, event_chunks, metadata = _contents(file)
+        stored, event_chunks = _contents(file)
         _check_size(path, stored)
         messages = filter(None, (container.read_chunk(file, chunk) for chunk in event_chunks))
         events = [Event(*read_log_message(data[MESSAGE_RECORD.size :])) for data in messages]
@@ -79,7 +79,7 @@ def read_session(path: str | Path) -> Session:
         text = "The depth frames have several settings or clocks. Only those with the most common one are used."
         events.append(Event(end, "depth_left_out", text))
     depth = max(filter(None, depths), key=len, default=None)
-    return Session(robot, _choose_sources(named), depth, events, {**overview.metadata, **metadata})
+    return Session(robot, _choose_sources(named), depth, events, overview.metadata)
 
 
 @contextmanager
@@ -112,22 +112,20 @@ def _overview(file: BinaryIO, robot: RobotDescription) -> Overview:
     return Overview(robot, streams, note.get("metadata", {}), events, note.get("event_count", 0), not finished)
 
 
-def _contents(file: BinaryIO) -> tuple[_Stored, list[Chunk], dict[str, str]]:
-    """The streams that have samples, the chunks of the events, and the session's metadata."""
+def _contents(file: BinaryIO) -> tuple[_Stored, list[Chunk]]:
+    """The streams that have samples, and the chunks of the events."""
     streams: dict[int, Stream] = {}
     chunks: dict[int, list[Chunk]] = {}
-    metadata, event_channel = {}, -1
+    event_channel = -1
     for record in container.scan(file):
         if isinstance(record, Chunk):
             chunks.setdefault(record.channel, []).append(record)
-        elif isinstance(record, records.Metadata):
-            metadata.update(record.metadata if record.name == "session" else {})
-        elif "stream" in record.metadata:
+        elif isinstance(record, records.Channel) and "stream" in record.metadata:
             streams[record.id] = Stream.from_json(record.metadata["stream"])
-        elif record.topic == "/events":
+        elif isinstance(record, records.Channel) and record.topic == "/events":
             event_channel = record.id
     stored = [(stream, chunks[number]) for number, stream in streams.items() if number in chunks]
-    return stored, chunks.get(event_channel, []), metadata
+    return stored, chunks.get(event_channel, [])
 
 
 def _check_size(path: Path, stored: _Stored) -> None:

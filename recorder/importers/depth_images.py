@@ -88,21 +88,31 @@ def _time_of(file: Path, intake: Intake) -> float:
 
 
 def _lens_beside(file: Path, pixels: np.ndarray, intake: Intake) -> Intrinsics:
-    """From Open3D's camera file, whose matrix is stored by columns."""
     found = {}
     for path in [*file.parent.glob("*.json"), *file.resolve().parent.parent.glob("*.json")]:
-        try:
-            entries = json.loads(path.read_bytes()) if path.stat().st_size < limits.YAML_BYTES else {}
-            fx, _, _, _, fy, _, cx, cy, _ = map(float, entries["intrinsic_matrix"])
-            if (entries["height"], entries["width"]) == pixels.shape and min(fx, fy, cx, cy) > 0:
-                found[Intrinsics(*pixels.shape[::-1], fx, fy, cx, cy)] = path
-        except (OSError, ValueError, LookupError, TypeError, OverflowError, RecursionError):
-            continue
+        text = path.read_bytes() if path.is_file() and path.stat().st_size < limits.YAML_BYTES else b""
+        if b"intrinsic_matrix" in text.replace(b"\0", b""):
+            lens = _open3d_lens(text, path)
+            found.update({lens: path} if (lens.height, lens.width) == pixels.shape else {})
     if len(found) != 1:
         raise InputError(
-            f"{file.parent} has {'several camera files' if found else 'no camera file'} for its depth images. "
+            f"{file.parent} has {'several camera files' if found else 'no camera file'} for images of its size. "
             "Give the intrinsics in a map: `depth: {fx: , fy: , cx: , cy: }`."
         )
     lens, path = found.popitem()
     intake.note(f"The intrinsics are those of {path.name}.")
     return lens
+
+
+def _open3d_lens(text: bytes, path: Path) -> Intrinsics:
+    """The matrix is stored by columns."""
+    try:
+        entries = json.loads(text)
+        fx, _, zero, _, fy, _, cx, cy, _ = map(float, entries["intrinsic_matrix"])
+        if zero:
+            raise ValueError("its matrix is stored by rows")
+        return Intrinsics(int(entries["width"]), int(entries["height"]), fx, fy, cx, cy)
+    except (ValueError, LookupError, TypeError, OverflowError, RecursionError) as error:
+        raise InputError(
+            f"{path} is not a camera file as Open3D writes one ({error}). Mend it, or give `depth` in a map."
+        ) from error

@@ -55,6 +55,9 @@ def test_a_changed_image_is_left_out_and_frames_are_not_numbered_by_guess(import
     path.write_bytes(path.read_bytes().replace(b"\x12\x34", b"\x13\x34", 1))
     session, report = imported(tmp_path / "depth", map_text="depth: {fx: 4, fy: 4, cx: 3.5, cy: 2.5}")
     assert session.depth.number.tolist() == [NO_NUMBER] * 2 and path.name in report
+    (tmp_path / "depth/camera.json").write_text('{"width": 8, "height": 6, "intrinsic_matrix": [4,0,3,0,4,2,0,0,1]}')
+    with pytest.raises(InputError, match=r"camera\.json .*by rows"):
+        imported(tmp_path / "depth")
     for lens in ("fx: 0, fy: 4, cx: 3, cy: 2", "fx: 4, fy: 4, cx: 3, cy: 2, metres_per_count: 1000"):
         with pytest.raises(InputError, match=r"No camera has|depth count"):
             imported(tmp_path / "depth", map_text=f"depth: {{{lens}}}")

@@ -186,6 +186,13 @@ def test_times_with_too_few_digits_are_refused():
         align(Session(ROBOT, {"joints": replace(joints, time=np.floor(joints.time))}))
 
 
+def test_a_channel_whose_time_alone_goes_back_is_not_shuffled_into_itself():
+    targets = counting(np.arange(1000))
+    targets.time[600:] -= 2.005
+    with pytest.raises(InputError, match="time of targets goes back by 2"):
+        align(Session(ROBOT, {"joints": counting(np.arange(1000)), "targets": targets}))
+
+
 def test_a_missing_tick_does_not_move_its_sample():
     joints = counting(rows := np.arange(1000), tick=np.where(rows == 20, -1, 10 * rows))
     aligned = align(Session(ROBOT, {"joints": joints})).channels["joints"]

@@ -9,12 +9,11 @@ import numpy as np
 from recorder.errors import InputError
 from recorder.session import Channel, Depth, Event, Session
 from twin.clock import matching, ticks
-from twin.clock.cleaning import cleaned, completed, covers, in_order, without_repeats, without_strays
+from twin.clock.cleaning import NOT_ANALYSED, cleaned, completed, covers, in_order, without_repeats, without_strays
 from twin.clock.matching import NoMatch, Trace
 
 _SAME_CLOCK_WITHIN_S = 0.25
 _FRAMES_TO_CHECK = 450
-_NOT_ANALYSED = {"camera_imu", "odometry"}
 _RAW_STAMPS = ("arrival", "domain", "sensor_time")
 
 
@@ -137,7 +136,7 @@ def _on_one_clock(
             offset, evidence = _offset(aligned, group, frames)
         except NoMatch as reason:
             kinds = dict.fromkeys(name.split("/")[0] for name in [*group, *["depth"] * bool(frames)])
-            if kinds.keys() <= _NOT_ANALYSED:
+            if kinds.keys() <= NOT_ANALYSED:
                 events.append(Event(start, "import_note", f"Not used: {names}, whose clock cannot be matched."))
                 continue
             raise InputError(_unmatched(list(kinds), frames or _leader(group), leader, str(reason))) from None

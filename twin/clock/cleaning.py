@@ -6,8 +6,11 @@ import numpy as np
 
 from recorder.errors import InputError
 from recorder.session import CHANNELS, Channel, Event
+from twin.clock.ticks import steps_by_overlap
 from twin.frames import interpolate
 
+NOT_ANALYSED = {"camera_imu", "odometry"}
+"""Trouble with these is no reason to stop."""
 _COVERAGE = 0.8
 _RECENT_S = 0.25
 _DAY_S = 86_400
@@ -35,15 +38,27 @@ def cleaned(name: str, channel: Channel, events: list[Event]) -> Channel:
     if astray.mean() < 0.1:
         channel = _without(astray[usable], name, channel, events, "their times are days from the rest")
     ordered = channel.rows(in_order(channel.time))
-    if len(ordered) < 0.75 * len(channel) and len(ordered) + 10 < 0.75 * len(without_repeats(channel)):
-        raise InputError(
-            f"{name} has {len(channel)} samples, but only {len(ordered)} different times. Save the times with all "
-            f"their digits, give `time: {{rate_hz: }}` in the map, or go on with `ignore: [{name.split('/')[0]}]`."
-        )
+    if name.split("/")[0] not in NOT_ANALYSED:
+        _check_times(name, without_repeats(channel).time, len(ordered))
     if len(ordered) < 0.99 * len(channel):
         text = f"{len(channel) - len(ordered)} samples of {name} are left out: each repeats another's time."
         events.append(Event(start, "left_out", text))
     return ordered
+
+
+def _check_times(name: str, time: np.ndarray, different: int) -> None:
+    """Sorting would throw most samples away, or shuffle two stretches into each other."""
+    way_out = f"or go on with `ignore: [{name.split('/')[0]}]` in a map"
+    if different + 10 < 0.75 * len(time):
+        raise InputError(
+            f"{name} has {len(time)} samples, but only {different} different times. Save the times with all their "
+            f"digits, give the table a `rate_hz`, {way_out}."
+        )
+    if steps := steps_by_overlap(time):
+        raise InputError(
+            f"The time of {name} goes back by {-steps[0].size:.2f} s at {steps[0].time:.2f} s, and that of the "
+            f"joints does not. Give one recording of it, {way_out}."
+        )
 
 
 def without_repeats(channel: Channel) -> Channel:
