@@ -23,7 +23,7 @@ from analysis.results import Results, load_results
 from benchmarks.browser import LAPTOP, choose, chromium, download, server_in, settle, visit
 from benchmarks.memory import PeakMemory
 
-_ANALYSED_UP_TO_S, _PATIENCE_MS = 130, 180_000
+_LONG_S, _PATIENCE_MS = 130, 180_000
 _REDRAWN = """async ([control, value, keys]) => {
   const parts = keys.map((key) => document.querySelector(`.st-key-${key} .pt`));
   const began = performance.now();
@@ -67,8 +67,8 @@ class User:
             # Last, since without a GPU the viewer then takes all the CPU that there is.
             "3D, until the viewer starts to load": partial(_seconds, partial(visit, self.page, "3D")),
         }
-        if summary.end - summary.start > _ANALYSED_UP_TO_S:
-            del steps["analyze"]
+        if summary.end - summary.start > _LONG_S:  # These would repeat minutes of what the commands' benchmark times.
+            del steps["analyze"], steps["compare two policies"]
         return steps
 
     def first_view(self) -> list[float]:

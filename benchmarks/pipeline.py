@@ -62,9 +62,9 @@ class Feature:
     """For the command and for Python. On a longer session they would only repeat minutes of another row's work."""
 
 
-def _replay(mode: str, python: Callable[[Study], object], longest_s: float) -> Feature:
+def _replay(mode: str, python: Callable[[Study], object]) -> Feature:
     command = f"replay {{session}} --policy {POLICY} --mode {mode}"
-    return Feature(command, lambda files: files.replay(python), (longest_s, 15))
+    return Feature(command, lambda files: files.replay(python), (120, 15))
 
 
 FEATURES = {
@@ -75,9 +75,9 @@ FEATURES = {
     ),
     "help": Feature("--help", None),
     "info": Feature("info {session}", lambda files: read_overview(files.session)),
-    "replay, logged": _replay("logged", lambda study: replays.replay_policies(study, [study.policy]), _ANY),
-    "replay, actions": _replay("actions", lambda study: replays.replay_actions(study, {}), 120),
-    "replay, twin": _replay("twin", lambda study: replays.replay_twins(study, {}, None, True), 120),
+    "replay, logged": _replay("logged", lambda study: replays.replay_policies(study, [study.policy])),
+    "replay, actions": _replay("actions", lambda study: replays.replay_actions(study, {})),
+    "replay, twin": _replay("twin", lambda study: replays.replay_twins(study, {}, None, True)),
     "what-if at one obstacle": Feature(None, lambda files: what_if(files.results, 0, {"action_delay_s": 0.03})),
     "tune": Feature(
         "tune {folder} --format legged_gym",

@@ -53,7 +53,7 @@ def write_repeated(path: Path, lap: Session, times: int) -> None:
             session = _later(lap, count * period_s, count * len(lap.need_depth()))
             for name, channel in session.channels.items():
                 writer.add(name, channel)
-            for frame in frames_of(session.need_depth()):
+            for frame in frames_of(session):
                 writer.add_frame(frame)
 
 
