@@ -1,4 +1,4 @@
-"""Each feature through the command line and from Python: python -m benchmarks.pipeline FOLDER SECONDS...
+"""Each feature through the command line and from Python: python -m benchmarks.pipeline FOLDER [SECONDS...]
 
 Every figure is one run of a new process. A command's time includes its start; Python's leaves out the imports,
 though its memory holds those of every feature. The results of `analyze` stay in FOLDER, under the session's length.
@@ -178,4 +178,4 @@ def main(root: Path, lengths: list[int]) -> int:
 
 
 if __name__ == "__main__":
-    sys.exit(bool(main(Path(sys.argv[1]).resolve(), [int(seconds) for seconds in sys.argv[2:]])))
+    sys.exit(bool(main(Path(sys.argv[1]).resolve(), [int(seconds) for seconds in sys.argv[2:]] or [15, 120])))
