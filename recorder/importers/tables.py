@@ -5,7 +5,7 @@ from __future__ import annotations
 import difflib
 import re
 from collections import Counter
-from typing import Sequence, Union
+from typing import Iterable, Sequence, Union
 
 import numpy as np
 
@@ -103,10 +103,20 @@ def _import_columns(table: Table, wanted: list[int], table_map: TableMap, intake
         for name, signals in table_map.channels.items():
             values = {key: _values(signal, columns, len(block)) for key, signal in signals.items()}
             # Loggers that put every sensor in one table leave the cells of the others empty.
-            filled = np.any([np.isfinite(values[key]).any(1) for key in signals if signals[key].columns], 0)
-            shaped = dict(_shaped(name, key, signals[key], values[key][filled], orders) for key in signals)
-            _check_pace(table, name, time[filled])
-            intake.add(name, time[filled] + table_map.shifts_s.get(name, 0), shaped, clock)
+            filled = {key: np.isfinite(values[key]).any(1) for key in signals if signals[key].columns}
+            _check_pace(table, name, time[np.any(list(filled.values()), 0)])
+            for keys in _sampled_together(name, signals, filled):
+                own = np.any([filled[key] for key in keys if key in filled], 0)
+                shaped = dict(_shaped(name, key, signals[key], values[key][own], orders) for key in keys)
+                intake.add(name, time[own] + table_map.shifts_s.get(name, 0), shaped, clock)
+
+
+def _sampled_together(channel: str, signals: Iterable[str], filled: dict[str, np.ndarray]) -> list[list[str]]:
+    """A sensor with a rate of its own is a source of its own, or every row that lacks it would be lost."""
+    rows = np.any(list(filled.values()), 0).sum()
+    apart = [key for key, own in filled.items() if channel in ("joints", "imu") and 0 < own.sum() < 0.9 * rows]
+    rest = [key for key in signals if key not in apart]
+    return [rest] * any(key in filled for key in rest) + [[key] for key in apart]
 
 
 def _check_pace(table: Table, channel: str, time: np.ndarray) -> None:

@@ -218,3 +218,11 @@ def test_arrays_of_two_rates_in_one_file(imported, tmp_path):
     assert "imu (40), operator (20)" in imported(tmp_path / "log.npz", map_text=text)[1]
     with pytest.raises(InputError, match="c has 20, t has 40"):
         imported(tmp_path / "log.npz", map_text=text.replace("column: u", "column: t"))
+
+
+def test_sensors_that_fill_alternate_rows_are_both_kept(imported, tmp_path):
+    rows = [f"{row},{row},0,0,,," if row % 2 else f"{row},,,,{row},0,0" for row in range(100)]
+    text = GYRO_MAP.replace("deg/s}", "rad/s}, accel: {columns: 'a{0..2}', unit: m/s^2}")
+    path = table(tmp_path, "\n".join(["t,gyro_x,gyro_y,gyro_z,a0,a1,a2", *rows]))
+    imu = align(imported(path, map_text=text)[0]).channels["imu"].rows(slice(49))
+    np.testing.assert_allclose([imu["gyro"][:, 0], imu["accel"][:, 0]], [np.arange(1, 98, 2)] * 2)

@@ -167,7 +167,7 @@ def counting(rows, **signals):
 def test_a_block_that_was_written_twice_is_no_step_of_the_clock():
     aligned = align(Session(ROBOT, {"joints": counting(np.r_[:600, 400:1000])}))
     assert aligned.channels["joints"]["position"][:, 0].tolist() == list(range(1000))
-    assert "clock_step" not in kinds(aligned)
+    assert not aligned.events
 
 
 @pytest.mark.parametrize("rows", [[0], [0, 1], [500, 501], [999]])

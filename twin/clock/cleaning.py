@@ -37,9 +37,10 @@ def cleaned(name: str, channel: Channel, events: list[Event]) -> Channel:
     channel = _without(~usable, name, replace(channel, signals=signals), events, "they are not numbers")
     if astray.mean() < 0.1:
         channel = _without(astray[usable], name, channel, events, "their times are days from the rest")
+    channel = without_repeats(channel)
     ordered = channel.rows(in_order(channel.time))
     if name.split("/")[0] not in NOT_ANALYSED:
-        _check_times(name, without_repeats(channel).time, len(ordered))
+        _check_times(name, channel.time, len(ordered))
     if len(ordered) < 0.99 * len(channel):
         text = f"{len(channel) - len(ordered)} samples of {name} are left out: each repeats another's time."
         events.append(Event(start, "left_out", text))
