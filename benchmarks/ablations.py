@@ -13,7 +13,7 @@ import pandas as pd
 from policies.pie.layout import Ablation
 from policies.training.launch import Request, open_run
 
-ITERATIONS_PER_ROW = 20
+ITERATIONS_PER_ROW = 25
 SHOWN = ["task/reward_per_s", "ending/finished", "level/gap", "level/stairs", "level/step", "learning/velocity"]
 
 
@@ -29,7 +29,7 @@ def curve(ablation, steps, robots, workers):
                     print(f"{ablation or 'PIE':22}{trainer.step:>11,}", *(f"{x:7.3f}" for x in means), flush=True)
 
 
-def main(steps=800_000, ablation_steps=240_000, robots=160, workers=1):
+def main(steps=2_000_000, ablation_steps=800_000, robots=160, workers=1):
     print("variant, steps,", ", ".join(SHOWN))
     curve(None, steps, robots, workers)
     for ablation in get_args(Ablation):

@@ -10,6 +10,7 @@ from policies.pie.layout import FRAME_STEPS, HISTORY, IMAGE, OBSERVATION, PROFIL
 from twin.scan import DEFAULT_GRID
 
 TOKEN, MEMORY, MAP_LATENT, LATENT = 64, 256, 48, 16
+ESTIMATE_SIZES = [3, 4, MAP_LATENT, LATENT, LATENT]
 _BODY_TOKENS, _IMAGE_TOKENS = 2, IMAGE[0] // 8
 _CLEARANCE_GAIN = 3.0
 """Brings foot clearance to the size of the actor's other inputs."""
@@ -35,6 +36,10 @@ class Estimates(NamedTuple):
     latent: Tensor
     """The mean of the VAE's latent."""
     log_variance: Tensor
+
+    @classmethod
+    def split(cls, joined: Tensor) -> "Estimates":
+        return cls(*joined.split(ESTIMATE_SIZES, -1))
 
 
 class Transformer(nn.Module):
@@ -63,7 +68,7 @@ class Estimator(nn.Module):
         self.band = nn.Linear(32 * IMAGE[1] // 8, TOKEN)
         self.transformer = Transformer(_BODY_TOKENS + _IMAGE_TOKENS)
         self.gru = nn.GRUCell((_BODY_TOKENS + _IMAGE_TOKENS) * TOKEN, MEMORY)
-        self.heads = mlp(MEMORY, 256, 3 + 4 + MAP_LATENT + 2 * LATENT)
+        self.heads = mlp(MEMORY, 256, sum(ESTIMATE_SIZES))
         self.map_decoder = mlp(MAP_LATENT, 128, len(DEFAULT_GRID))
         self.observation_decoder = mlp(3 + 4 + MAP_LATENT + LATENT, 128, OBSERVATION)
 
@@ -87,7 +92,7 @@ class Estimator(nn.Module):
         return torch.stack(memories)
 
     def read(self, memory: Tensor) -> Estimates:
-        velocity, clearance, terrain, mean, spread = self.heads(memory).split([3, 4, MAP_LATENT, LATENT, LATENT], -1)
+        velocity, clearance, terrain, mean, spread = Estimates.split(self.heads(memory))
         return Estimates(velocity, clearance / _CLEARANCE_GAIN, terrain.tanh(), mean, spread.clamp(-10, 4))
 
     def next_observation(self, estimates: Estimates, latent: Tensor) -> Tensor:

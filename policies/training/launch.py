@@ -96,20 +96,27 @@ def plan(request: Request, source: Checkpoint | None) -> Recipe:
         if source["step"] <= was.warm_until:
             raise InputError(f"{request.source} is still in its warm start, so its estimator is untrained.")
         steps, phases = request.steps or _FINE_TUNING_STEPS, {}
-        preset, ablation, ranges = was.preset, was.ablation, was.ranges
+        preset, ablation, ranges, familiar = was.preset, was.ablation, was.ranges, was.ranges
     else:
         steps, preset, ablation = request.steps or _STEPS, request.preset or "default", request.ablation
         phases = {"gentle_until": _GENTLE_STEPS} if preset == "default" else {}
         if request.warm_start or (request.warm_start is None and preset == "default"):
             phases["warm_until"] = round(_WARM_SHARE * steps)
             phases["handover_until"] = round((_WARM_SHARE + _HANDOVER_SHARE) * steps)
-        base = nominal(robot)
+        base, familiar = nominal(robot), {}
         ranges = plain_ranges(paper_ranges(base) if preset == "paper" else default_ranges(robot, base))
     if request.ranges is not None:
         check_ranges(request.ranges)
         ranges = plain_ranges(request.ranges)
     return Recipe(
-        preset=preset, ablation=ablation, seed=request.seed, robots=robots, ranges=ranges, steps=steps, **phases
+        preset=preset,
+        ablation=ablation,
+        seed=request.seed,
+        robots=robots,
+        ranges=ranges,
+        familiar=familiar,
+        steps=steps,
+        **phases,
     )
 
 

@@ -1,7 +1,6 @@
 """PPO, with the estimator learning alongside."""
 
 from collections.abc import Callable, Iterable
-from functools import partial
 
 import numpy as np
 import torch
@@ -10,6 +9,7 @@ from torch import Tensor, distributed, nn
 from policies.pie.layout import JOINT_MIRROR, OBSERVATION_MIRROR, TRUTH, TRUTH_MIRROR
 from policies.pie.losses import estimator_losses, masked_mean, squared_error
 from policies.pie.network import Estimates
+from policies.training.cpu import low_precision
 from policies.training.graphs import Replayed
 from policies.training.recipe import Phase, Recipe
 from policies.training.rollout import Rollout
@@ -28,8 +28,10 @@ WEIGHTS = {
     "scan": 1,
 }
 _CLIP = 0.2
-_SETTLED, _ENTROPY, _KL = (0, 0.6, 1), (0.006, 0.002, 0.0005), (0.02, 0.02, 0.005)
+_SETTLED, _ENTROPY, _KL = (0, 0.6, 1), (0.003, 0.001, 0.0), (0.02, 0.012, 0.003)
 """The entropy bonus, and the change of policy to aim for in one update, as the run settles."""
+_WIDEST_STD = (0, 0.1, 1), (1, 0.5, 0.25)
+"""The noise would shrink by itself, but too slowly: the last steps should be close to how the policy is used."""
 _RATE_LIMITS, _CRITIC_RATE, _HANDOVER_RATE = (1e-5, 2e-3), 5e-4, (1.5e-3, 2e-4)
 
 
@@ -74,16 +76,21 @@ class Learner:
         self.critic = Descent(network.critic.parameters(), _CRITIC_RATE)
         self.estimator = Descent(network.estimator.parameters(), 1e-3)
         self.descents = {"actor": self.actor, "critic": self.critic, "estimator": self.estimator}
-        self.epochs = 4 if device.type == "cuda" else 2
-        self._bfloat16 = device.type == "cpu" and bool(torch.cpu.get_capabilities().get("avx512_bf16"))
         self._robots = torch.zeros(max(recipe.robots // MINIBATCHES, 1), dtype=torch.long, device=device)
-        self._entropy, self._kl_target = torch.zeros(2, device=device)
+        self._entropy, self._kl_target, self._widest_log_std = torch.zeros(3, device=device)
         self._mirrors = [_mirror(places, device) for places in (OBSERVATION_MIRROR, TRUTH_MIRROR, JOINT_MIRROR)]
-        on_truth, replayed = Replayed(self._learn_on_truth, capture), partial(Replayed, capture=capture)
-        self._lessons = {
-            "warm start": [on_truth],
-            "handover": [on_truth, replayed(self._learn_to_stand_in)],
-            "estimator in the loop": [replayed(self._learn_on_estimates)],
+        on_truth, stand_in, to_act, throughout = (
+            Replayed(lesson, capture)
+            for lesson in (self._learn_on_truth, self._learn_to_stand_in, self._learn_to_act, self._learn_throughout)
+        )
+        passes = 4 if device.type == "cuda" else 2
+        self._epochs = {
+            "warm start": [[on_truth]] * passes,
+            "handover": [[on_truth, stand_in]] * passes,
+            # On a CPU, a pass through the estimator costs as much as four without it.
+            "estimator in the loop": [[throughout]] * 4
+            if device.type == "cuda"
+            else [[to_act], [to_act], [throughout]],
         }
         self._latest: Losses = {}
         self._phase: Phase | None = None
@@ -93,6 +100,7 @@ class Learner:
         settled = self.recipe.settled(step)
         self._entropy.fill_(np.interp(settled, _SETTLED, _ENTROPY))
         self._kl_target.fill_(np.interp(settled, _SETTLED, _KL))
+        self._widest_log_std.fill_(np.log(np.interp(settled, *_WIDEST_STD)))
         if phase != self._phase:
             # Adam's moments may belong to other losses, so begin slowly. The rate recovers within a few updates.
             self.actor.rate.clamp_(max=3e-5)
@@ -101,12 +109,12 @@ class Learner:
                 self._latest.clear()
         if phase == "handover":
             self.estimator.rate.fill_(np.interp(self.recipe.handed_over(step), (0.3, 1), _HANDOVER_RATE))
-        for _ in range(self.epochs):
+        for lessons in self._epochs[phase]:
             order, size = torch.randperm(self.recipe.robots, device=self._robots.device), len(self._robots)
             for robots in order[: len(order) // size * size].split(size):
                 self._robots.copy_(robots)
-                for lesson in self._lessons[phase]:
-                    with torch.autocast("cpu", enabled=self._bfloat16):
+                for lesson in lessons:
+                    with low_precision(self.rollout.device):
                         lesson()
         shown = self._latest | {"action_std": self.network.log_std.detach().exp().mean(), "rate": self.actor.rate}
         return dict(zip(shown, torch.stack(list(shown.values())).tolist(), strict=True))
@@ -139,17 +147,18 @@ class Learner:
         losses["copied_map_latent"] = squared_error(estimates.map_latent, map_latent, running)
         self._descend(losses, self.estimator)
 
-    def _learn_on_estimates(self) -> None:
-        rollout, robots = self.rollout, self._robots
+    def _learn_to_act(self) -> None:
+        """PPO on the estimates as they were made, which holds until the estimator changes."""
+        estimates = Estimates.split(self.rollout.estimates[:, self._robots])
+        self._descend(self._ppo_on(estimates), self.actor, self.critic)
+
+    def _learn_throughout(self) -> None:
         estimates, losses = self._estimate()
         if self.paper:
             estimates = Estimates(*(part.detach() for part in estimates))
-        mean = self.network.act(rollout.observation[:, robots], estimates)
-        losses |= self._ppo(
-            mean[None], self.network.value(rollout.truth[:-1, robots]), rollout.running[None, :, robots]
-        )
+        losses |= self._ppo_on(estimates)
         # A change of the estimator changes the actions too, so it keeps to the actor's pace.
-        self.estimator.rate.copy_(self.actor.rate / 2)
+        self.estimator.rate.copy_(self.actor.rate / 3)
         self._descend(losses, self.actor, self.critic, self.estimator)
 
     def _estimate(self) -> tuple[Estimates, Losses]:
@@ -158,6 +167,11 @@ class Learner:
         estimates = estimator.read(estimator.unroll(*inputs, rollout.first_memory[robots]))
         targets = rollout.truth[:, robots], rollout.running[:, robots], rollout.continues[:, robots]
         return estimates, estimator_losses(self.network, estimates, *targets)
+
+    def _ppo_on(self, estimates: Estimates) -> Losses:
+        rollout, robots = self.rollout, self._robots
+        mean = self.network.act(rollout.observation[:, robots], estimates)
+        return self._ppo(mean[None], self.network.value(rollout.truth[:-1, robots]), rollout.running[None, :, robots])
 
     def _ppo(self, means: Tensor, value: Tensor, mask: Tensor) -> Losses:
         """`means` is [views, steps, robots, 12]: each view is a guess at the same action, and the first is direct."""
@@ -189,7 +203,7 @@ class Learner:
         for descent in descents:
             descent.step()
         with torch.no_grad():
-            self.network.log_std.clamp_(-2.5, 0)
+            self.network.log_std.clamp_(min=-2.5).clamp_(max=self._widest_log_std)
         self._latest |= {name: loss.detach() for name, loss in losses.items()}
 
 

@@ -10,6 +10,8 @@ from twin.robot import Robot
 
 MAX_DEPTH_AGE_S = 0.5
 _ALIKE_SHARE, _ALIKE_SPREAD = 0.7, 0.3
+_UNFAMILIAR_SHARE, _NOTABLE_GAIN = 0.6, 0.25
+"""Of the robots; and of a range, below which its gain is only a margin."""
 
 
 def default_ranges(robot: Robot, nominal: Parameters) -> Ranges:
@@ -82,3 +84,16 @@ def draw_robots(ranges: Ranges, nominal: Parameters, count: int, rng: np.random.
             near = common + _ALIKE_SPREAD * (robots[name] - pairs.mean(1))
             robots[name] = np.where(alike, near.clip(*pairs.T), robots[name])
     return robots
+
+
+def favour_unfamiliar(robots: Parameters, ranges: Ranges, familiar: Ranges, rng: np.random.Generator) -> None:
+    """Move most robots into the parts that the ranges have gained. The field robot is in all of those at once."""
+    count = len(robots["payload_kg"])
+    moved = rng.random((count, 1)) < _UNFAMILIAR_SHARE
+    for name in (name for name in ranges if name in familiar):
+        low, high = ranges[name].T
+        known_low, known_high = familiar[name].T.clip(low, high)
+        below, gained = known_low - low, known_low - low + high - known_high
+        along = gained * rng.random((count, 1))
+        unfamiliar = np.where(along < below, low + along, known_high + along - below)
+        robots[name] = np.where(moved & (gained > _NOTABLE_GAIN * (high - low)), unfamiliar, robots[name])

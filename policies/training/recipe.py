@@ -23,6 +23,8 @@ class Recipe(BaseModel):
     robots: PositiveInt
     """In each process that torchrun starts."""
     ranges: dict[str, list]
+    familiar: dict[str, list] = {}
+    """The ranges that a fine-tuned policy had been trained on before."""
     steps: PositiveInt
     warm_until: NonNegativeInt = 0
     """The actor has true inputs, and there is no camera."""

@@ -4,11 +4,13 @@ from dataclasses import dataclass
 
 import numpy as np
 
+from policies.pie.layout import PROFILE_X
 from twin.robot import Robot
 from twin.state import Reading
 
 CONTACT_N = 1.0
-_STANDING_HEIGHT_M = 0.31
+_STANDING_HEIGHT_M, _GRAVITY = 0.31, 9.81
+_WIDE_GAP_M = 0.5
 
 
 @dataclass(frozen=True)
@@ -27,6 +29,10 @@ class Step:
     height: np.ndarray
     near: np.ndarray
     """An obstacle is under the robot or just ahead."""
+    pit: np.ndarray
+    """At each place of `PROFILE_X`."""
+    rising: np.ndarray
+    above_floor: np.ndarray
     touched: np.ndarray
     contact: np.ndarray
     air_time: np.ndarray
@@ -79,10 +85,22 @@ def parkour_reward(step: Step, robot: Robot, period_s: float, strictness: float)
         + np.where(near, 1.6, 0.375) * progress
         + 0.5 * np.exp(-4 * (step.command[:, 2] - step.yaw_rate) ** 2)
         + 0.2
+        + _leap(step) * moving
     )
     penalty = _effort(step, near) + _posture(step, robot, near) + _footwork(step, near, period_s)
     penalty += 1.0 * (step.stalled_s > 0.6)
     return np.maximum(task - min(0.15 + 2 * strictness, 1) * penalty, -0.2)
+
+
+def _leap(step: Step) -> np.ndarray:
+    """Pays for a flight that will carry the base across a wide gap. Success alone settles for a low skim."""
+    wide = step.pit.sum(1) * (PROFILE_X[1] - PROFILE_X[0]) > _WIDE_GAP_M
+    far_edge, speed = np.where(step.pit, PROFILE_X, 0).max(1), step.course_velocity[:, 0]
+    drop = step.above_floor - _STANDING_HEIGHT_M
+    flight_s = (step.rising + np.sqrt(np.maximum(step.rising**2 + 2 * _GRAVITY * drop, 0))) / _GRAVITY
+    flying = ~step.contact.any(1) & step.pit[:, np.searchsorted(PROFILE_X, 0)] & (drop > -0.1)
+    reach = (1 + (speed * flight_s - far_edge) / 0.6).clip(0, 1)
+    return 5 * speed.clip(0, 2.4) * reach * (wide & flying)
 
 
 def _effort(step: Step, near: np.ndarray) -> np.ndarray:

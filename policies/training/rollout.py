@@ -7,7 +7,7 @@ import torch
 from torch import Tensor
 
 from policies.pie.layout import FRAME_STEPS, HISTORY, IMAGE, OBSERVATION, TRUTH_SIZE
-from policies.pie.network import MEMORY, Pie
+from policies.pie.network import ESTIMATE_SIZES, MEMORY, Pie
 from policies.training.camera import Shots
 from policies.training.gpu_camera import prepared_frames
 from policies.training.graphs import Replayed
@@ -15,7 +15,7 @@ from policies.training.recipe import ROLLOUT_STEPS, Phase
 from policies.training.task import Task
 from policies.training.workers import Workers
 
-GAMMA, LAMBDA = 0.99, 0.95
+GAMMA, LAMBDA = 0.99, 0.92
 _FRAMES = ROLLOUT_STEPS // FRAME_STEPS
 
 
@@ -31,14 +31,14 @@ class Rollout:
         self.frames, self.fresh = zeros(_FRAMES + 1, robots, *IMAGE), zeros(_FRAMES, robots, dtype=torch.bool)
         self.action, self.mean, self.log_std = zeros(steps, robots, 12), zeros(steps, robots, 12), zeros(12)
         self.reward, self.running, self.continues, self.advantage, self.returns = zeros(5, steps, robots)
-        self.first_memory = zeros(robots, MEMORY)
+        self.estimates, self.first_memory = zeros(steps, robots, sum(ESTIMATE_SIZES)), zeros(robots, MEMORY)
         self.on_estimates = zeros(robots, dtype=torch.bool)
         """During the handover: the robots that the estimator drives."""
 
         self._turn = torch.rand(robots, device=self.device)
         self._memory, self._seen = zeros(robots, MEMORY), network.estimator.see(zeros(robots, 2, *IMAGE)).detach()
         self._now = {name: zeros(self.shared[name].shape) for name in ("observation", "history", "truth")}
-        self._decided = zeros(2, robots, 12)
+        self._decided, self._estimates = zeros(2, robots, 12), zeros(robots, sum(ESTIMATE_SIZES))
         self._deciders: dict[Phase, Replayed] = {}
         self._capture, self._camera_on = capture, False
 
@@ -64,7 +64,7 @@ class Rollout:
             for name, store in kept.items():
                 store[step] = self._now[name].copy_(self.shared[name])
             decide()
-            self.mean[step], self.action[step] = self._decided
+            (self.mean[step], self.action[step]), self.estimates[step] = self._decided, self._estimates
             self.shared["action"].copy_(self._decided[1])
             self.workers.call(Task.step, strictness)
             outcomes.append(self.workers.shared["outcome"].T.copy())
@@ -87,7 +87,8 @@ class Rollout:
             mean = network.act_on_truth(observation, self._now["truth"])[0]
         if phase != "warm start":
             self._memory[:] = network.estimator.step(self._now["history"], self._seen, self._memory)
-            own = network.act(observation, network.estimator.read(self._memory))
+            estimates = network.estimator.read(self._memory)
+            own, self._estimates[:] = network.act(observation, estimates), torch.cat(estimates, -1)
             mean = torch.where(self.on_estimates[:, None], own, mean) if phase == "handover" else own
         self._decided[0], self._decided[1] = mean, mean + network.log_std.exp() * torch.randn_like(mean)
 

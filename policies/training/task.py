@@ -12,7 +12,7 @@ from policies.training import rewards
 from policies.training.camera import LENS, photograph
 from policies.training.curriculum import KINDS, MOST_BOXES, Curriculum
 from policies.training.lanes import Lane
-from policies.training.randomization import draw_robots
+from policies.training.randomization import draw_robots, favour_unfamiliar
 from policies.training.recipe import Recipe
 from policies.training.world import World
 from twin import frames, scan
@@ -28,7 +28,7 @@ _AROUND_FOOT = np.array([[0, 0], [-0.03, 0], [0.03, 0]])
 _UNDER_BASE, _UNDERWAY, _NEAR = np.searchsorted(PROFILE_X, [0, 0.7, 1.2])
 _STALL_S, _OPEN_GROUND_S, _LANE_S = 1.6, 9.0, 25.0
 _PUSH_MS, _PUSH_EVERY_S = 0.4, 5.0
-_FAILURE_COST = 1.0
+_FAILURE_COST, _PIT_M = 2.0, 0.3
 
 
 @dataclass(frozen=True)
@@ -70,6 +70,7 @@ class Task:
         self.robot, manifest = load_robot(layout.ROBOT), layout.training_manifest()
         self.builder = builder = ObservationBuilder(manifest, self.robot.joints)
         self.ranges, self.nominal = parse_ranges(setup.recipe.ranges, "The recipe"), nominal(self.robot)
+        self.familiar = parse_ranges(setup.recipe.familiar, "The recipe")
         gains, pose = (builder.per_joint(manifest.kp), builder.per_joint(manifest.kd)), builder.target(np.zeros(12))
         timing = layout.PHYSICS_DT, PERIOD_S
         self.world = World(self.robot, count, gains, pose, timing, setup.most_boxes, self.rng, bool(setup.field))
@@ -110,6 +111,7 @@ class Task:
     def report(self) -> Arrays:
         """The counts are those since the last report."""
         report = {"frontier": self.curriculum.frontier, "endings": self.endings, "attempts": self.attempts}
+        report["failure"] = self.curriculum.failure
         self.endings, self.attempts = np.zeros_like(self.endings), np.zeros_like(self.attempts)
         return report
 
@@ -117,7 +119,9 @@ class Task:
         self.shared["fresh"][:] = ~self.running
         if len(ids := np.flatnonzero(~self.running)):
             lanes = [self.curriculum.lane(robot) for robot in ids.tolist()]
-            self.world.reset(ids, lanes, draw_robots(self.ranges, self.nominal, len(ids), self.rng))
+            robots = draw_robots(self.ranges, self.nominal, len(ids), self.rng)
+            favour_unfamiliar(robots, self.ranges, self.familiar, self.rng)
+            self.world.reset(ids, lanes, robots)
             self.history.reset(ids)
             self.actions[:, ids] = self.air_time[ids] = self.time[ids] = self.next_command_at[ids] = 0
             self.running[ids], self.on_lane[ids] = True, [bool(lane.goals) for lane in lanes]
@@ -176,6 +180,9 @@ class Task:
             pose_error=state.joint_position - world.default_pose,
             height=-self.profile[:, _UNDER_BASE],
             near=self.near,
+            pit=self.profile + state.position[:, 2:] < world.floor[:, None] - _PIT_M,
+            rising=world.world_velocity[:, 2],
+            above_floor=state.position[:, 2] - world.floor,
             touched=world.touched,
             contact=self._contact(),
             air_time=self.air_time,

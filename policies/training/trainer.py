@@ -14,6 +14,7 @@ from torch.utils.tensorboard import SummaryWriter
 from policies.pie.checkpoint import CHECKPOINT_NAME, Checkpoint, network_of, save_checkpoint
 from policies.pie.layout import PERIOD_S
 from policies.pie.network import Pie
+from policies.training.cpu import keep_freed_memory, low_precision
 from policies.training.curriculum import EASIEST, KINDS
 from policies.training.lanes import Lane
 from policies.training.learner import Learner, averaged
@@ -49,10 +50,12 @@ class Trainer:
         self.frontier = start["frontier"] if start else [EASIEST] * len(KINDS)
         seed = recipe.seed, self.rank, self.step
         self.workers = Workers(Setup(recipe, self.frontier, field, not gpu, seed), workers)
+        keep_freed_memory()
         torch.set_num_threads(1 if gpu else workers)
         torch.set_float32_matmul_precision("high" if gpu else "highest")
         torch.manual_seed(recipe.seed)
         self.network = (network_of(start) if start else Pie(recipe.ablation, recipe.preset == "paper")).to(device)
+        self.network.estimator.cnn.to(memory_format=torch.channels_last)  # type: ignore[call-overload]
         torch.manual_seed(int(np.random.SeedSequence(seed).generate_state(1)[0]))
         self.rollout = Rollout(self.network, self.workers, capture=gpu)
         self.learner = Learner(recipe, self.rollout, capture=gpu and not several)
@@ -80,7 +83,9 @@ class Trainer:
 
     def iterate(self) -> Progress:
         recipe, began, phase = self.recipe, time.perf_counter(), self.recipe.phase(self.step)
-        self.rollout.collect(phase, recipe.strictness(self.step), _HANDED_OVER_SHARE * recipe.handed_over(self.step))
+        handed_over = _HANDED_OVER_SHARE * recipe.handed_over(self.step)
+        with low_precision(self.rollout.device):
+            self.rollout.collect(phase, recipe.strictness(self.step), handed_over)
         collected = time.perf_counter()
         losses = self.learner.update(phase, self.step)
         if not np.isfinite(list(losses.values())).all():
@@ -110,11 +115,12 @@ class Trainer:
 
     def _task_figures(self) -> dict[str, float]:
         reports = self.workers.call(Task.report)
-        frontier, endings, (cleared, failed) = (np.mean([r[name] for r in reports], 0) for name in reports[0])
+        frontier, endings, (cleared, failed), failure = (np.mean([r[name] for r in reports], 0) for name in reports[0])
         self.frontier, rollout = frontier.tolist(), self.rollout
         figures = {"task/reward_per_s": ((rollout.reward * rollout.running).sum() / rollout.running.sum()).item()}
         figures["task/reward_per_s"] /= PERIOD_S
         figures |= {f"level/{kind}": 10 * level for kind, level in zip(KINDS, self.frontier, strict=True)}
+        figures |= {f"review_failure/{kind}": share for kind, share in zip(KINDS, failure.mean(1), strict=True)}
         figures |= {
             f"success/{k}": up / (up + down) for k, up, down in zip(KINDS, cleared, failed, strict=True) if up + down
         }

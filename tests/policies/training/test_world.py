@@ -5,7 +5,7 @@ from hypothesis import strategies as st
 
 from policies.training.curriculum import MOST_BOXES, Curriculum
 from policies.training.lanes import FULL_SIZE, Lane, obstacle_lane
-from policies.training.randomization import default_ranges, draw_robots
+from policies.training.randomization import default_ranges, draw_robots, favour_unfamiliar
 from policies.training.world import World
 from twin.parameters import batch, nominal, with_values
 from twin.robot import load_robot
@@ -55,15 +55,28 @@ def test_training_lanes_fit_and_start_on_level_ground(seed):
         assert lane.scene.ground_below(np.array([[0.4, 0.5, 9], [0.4, -0.5, 9]])) == pytest.approx(0, abs=1e-6)
 
 
+def gaps_met(curriculum, fails_at, lanes):
+    """The widest gap of each lane that has any, met by a robot that clears everything else."""
+    widths = []
+    for lane in (curriculum.lane(0) for _ in range(lanes)):
+        pits = lane.scene[lane.scene.corners()[..., 2].max(1) < lane.floor - 0.45]
+        widths += [2 * pits.half[:, 0].max()] if len(pits) else []
+        failed = bool(len(pits)) and fails_at(widths[-1])
+        curriculum.record(np.array([0]), np.array([2 * (not failed)]), np.array([failed]))
+    return np.array(widths)
+
+
 def test_the_frontier_finds_what_the_robots_can_do():
-    curriculum = Curriculum([0.1] * 4, 256, [], np.random.default_rng(0))
-    for _ in range(1500):
-        lane = curriculum.lane(0)
-        if lane.goals:
-            pits = lane.scene[lane.scene.corners()[..., 2].max(1) < lane.floor - 0.45]
-            failed = bool(len(pits)) and 2 * pits.half[:, 0].max() > 0.6
-            curriculum.record(np.array([0]), np.array([2 * (not failed)]), np.array([failed]))
+    curriculum = Curriculum([0.1] * 4, 64, [], np.random.default_rng(0))
+    gaps_met(curriculum, lambda width: width > 0.6, 2000)
     assert 0.55 < curriculum.frontier[0] < 0.7 and curriculum.frontier[1] == 1
+
+
+def test_a_size_that_fails_is_reviewed_most():
+    curriculum = Curriculum([1.0] * 4, 64, [], np.random.default_rng(0))
+    widths = gaps_met(curriculum, lambda width: 0.25 < width < 0.35, 2500)
+    counts = np.bincount(np.rint(10 * widths[-400:]).astype(int))
+    assert counts[3] > 2.5 * counts[4:9].mean()
 
 
 @given(seeds)
@@ -73,6 +86,19 @@ def test_drawn_robots_keep_to_the_ranges_and_some_are_weak_all_over(seed):
     for name, pairs in ranges.items():
         assert ((pairs[:, 0] <= robots[name]) & (robots[name] <= pairs[:, 1])).all()
     assert robots["motor_strength"].mean(1).min() < 0.85
+
+
+@given(seeds)
+def test_fine_tuning_dwells_on_what_the_ranges_gained(seed):
+    familiar, rng = default_ranges(ROBOT, nominal(ROBOT)), np.random.default_rng(seed)
+    ranges = familiar | {"action_delay_s": np.array([[0, 0.05]]), "payload_kg": np.array([[-2.0, 6]])}
+    robots = draw_robots(ranges, nominal(ROBOT), 600, rng)
+    friction = robots["friction"].copy()
+    favour_unfamiliar(robots, ranges, familiar, rng)
+    late, payload = robots["action_delay_s"] > 0.025, robots["payload_kg"]
+    assert (late & (payload > 3)).mean() == pytest.approx(0.6 * 3 / 4.5 + 0.4 * 0.5 * 3 / 8, abs=0.1)
+    assert -2 <= payload.min() < -1.5 and payload.max() <= 6 and (~late & (abs(payload - 1) < 1.5)).mean() > 0.03
+    assert (robots["friction"] == friction).all()
 
 
 def test_each_robot_stands_on_its_own_lane():
