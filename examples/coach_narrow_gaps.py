@@ -1,4 +1,4 @@
-"""The last stage of the bundled policy's training: teach its estimator to notice gaps under 16 cm.
+"""A stage of the bundled policy's training: teach its estimator to notice gaps under 16 cm.
 
     python examples/coach_narrow_gaps.py POLICY_OR_RUN OUT_RUN [ROUNDS]
 

@@ -43,7 +43,7 @@ class Curriculum:
             return open_ground(rng)
         kind = KINDS.index(name)
         frontier = self.frontier[kind]
-        below = _TENTHS < frontier + 0.02
+        below = frontier + 0.02 > _TENTHS
         if below.any() and rng.random() < np.interp(frontier, *_REVIEW_SHARE):
             tenth = self._draw(np.sqrt(self.failure[kind, below] + 0.002))
             difficulties = _TENTHS[tenth] + rng.uniform(-0.05, 0.05, 2)

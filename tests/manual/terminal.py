@@ -72,6 +72,10 @@ class Terminal(ExitStack):
                 coach = import_module("examples.coach_narrow_gaps")
                 with patch.multiple(coach, ROBOTS=2, MINIBATCH=2, UPDATES_PER_ROUND=1):
                     coach.main(source, out, 1)
+            case ["python", "examples/coach_leap.py", source, out]:
+                coach = import_module("examples.coach_leap")
+                with patch.multiple(coach, ROBOTS=2, FLIGHT_GENERATIONS=1, LANDING_GENERATIONS=1, ROUNDS=1):
+                    coach.main(source, out)
             case _:
                 pytest.fail(f"Nothing runs `{shlex.join(words)}`. Teach the Terminal to, or list it in NOT_RUN.")
 

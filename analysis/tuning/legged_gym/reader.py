@@ -39,7 +39,7 @@ def read(config: dict[str, Any], setup: Setup) -> tuple[dict[str, Any], list[str
 
 def _read(form: str, name: str, value: np.ndarray, config: dict[str, Any], setup: Setup) -> Any:
     dt, camera = config.get("sim", {}).get("dt", setup.physics_dt), config.get("camera", {})
-    period = dt * config.get("control", {}).get("decimation", DECIMATION)
+    period = float(dt) * float(config.get("control", {}).get("decimation", DECIMATION))
     match form:
         case "foot":
             return ((value + _ground(config)) / 2).clip(0)
