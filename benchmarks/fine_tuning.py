@@ -6,6 +6,7 @@ python -m benchmarks.fine_tuning FOLDER [POLICY]. Stages whose output is in FOLD
 import json
 import subprocess
 import sys
+from concurrent.futures import ThreadPoolExecutor
 from pathlib import Path
 
 import numpy as np
@@ -17,8 +18,8 @@ from recorder.writer import write_session
 from twin.ranges import ranges_yaml
 from twin.robot import load_robot
 
-ODD = {"action_delay_s": 0.042, "camera_rpy_deg": [0, 30, 0], "payload_kg": 2.0, "no_load_speed_rads": [35, 35, 24]}
-FINE_TUNING = ("--steps", 1_500_000, "--robots", 1024)
+ODD = {"action_delay_s": 0.034, "camera_rpy_deg": [0, 30, 0], "payload_kg": 2.0, "no_load_speed_rads": [35, 35, 24]}
+FINE_TUNING = ("--steps", 1_500_000, "--robots", 384, "--workers", 1)
 ROBOTS, LEVEL = 100, 6
 
 
@@ -38,6 +39,13 @@ def propose(folder, policy):
     pietwin("tune", folder / "results", "-o", folder / "proposed.yaml")
 
 
+def fine_tune(policy, run, options):
+    if not (run / "policy").exists():
+        pietwin("train", "--from", policy, "-o", run, *FINE_TUNING, *options)
+        pietwin("export", run)
+    return run / "policy"
+
+
 def failures(policy, folder):
     """By terrain: the mean level, and the share of runs that end before `LEVEL` is cleared."""
     terrains = [f"--terrain={name}" for name in ("gap", "stairs", "step")]
@@ -52,12 +60,10 @@ def main(folder, policy="lite3_pie"):
     folder.mkdir(parents=True, exist_ok=True)
     if not (folder / "proposed.yaml").exists():
         propose(folder, policy)
-    policies = {"before": policy}
-    for name, options in {"control": (), "tuned": ("--ranges", folder / "proposed.yaml")}.items():
-        policies[name] = folder / name / "policy"
-        if not policies[name].exists():
-            pietwin("train", "--from", policy, "-o", folder / name, *FINE_TUNING, *options)
-            pietwin("export", folder / name)
+    arms = {"tuned": ("--ranges", folder / "proposed.yaml"), "control": ()}
+    with ThreadPoolExecutor(len(arms)) as pool:
+        tuned = pool.map(lambda name: fine_tune(policy, folder / name, arms[name]), arms)
+        policies = {**dict(zip(arms, tuned, strict=True)), "before": policy}
     print(f"Mean level, and share of {ROBOTS} runs that fail by level {LEVEL}")
     for name, path in policies.items():
         cells = (f"{terrain} {level:.2f} {failed:4.0%}" for terrain, (level, failed) in failures(path, folder).items())

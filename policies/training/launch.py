@@ -25,6 +25,8 @@ from twin.scene_export import load_course
 
 _STEPS, _FINE_TUNING_STEPS, _GENTLE_STEPS = 110_000_000, 10_000_000, 30_000_000
 _WARM_SHARE, _HANDOVER_SHARE = 0.6, 0.165
+_FINE_TUNING_STD = 0.45
+"""A finished run has all but stopped exploring."""
 _ROBOTS = {"cuda": 4096, "cpu": 768}
 
 
@@ -61,6 +63,7 @@ def open_run(request: Request) -> Iterator[Trainer]:
             recipe = _resumed(request, recipe, Recipe(**start["recipe"]))
         elif source:
             start = {key: source[key] for key in ("recipe", "frontier", "network")} | {"step": 0}
+            start["network"]["log_std"].clamp_(min=np.log(_FINE_TUNING_STD))
         yield stack.enter_context(closing(Trainer(recipe, request.folder, start, field, request.workers)))
 
 

@@ -98,7 +98,9 @@ def test_fine_tuning_on_new_ranges_and_a_scene_ends_in_a_policy(pietwin, tmp_pat
     pietwin("export", "tuned", "-o", "mine", cwd=tmp_path)
     policy = load_policy(tmp_path / "mine")
     assert policy.name == "mine" and policy.trained_ranges["action_delay_s"].tolist() == [[0.03, 0.04]]
-    assert 0 < (weights(tmp_path / "mine") - weights("lite3_pie")).abs().max() < 0.01
+    before, after = (load_weights(name)["network"] for name in ("lite3_pie", tmp_path / "mine"))
+    assert after.pop("log_std").exp().min() > 0.4
+    assert 0 < max((after[name] - before[name]).abs().max() for name in after) < 0.01
 
 
 def test_bad_requests_name_their_cause(run, tmp_path):
