@@ -4,7 +4,7 @@ import numpy as np
 
 from policies.training.lanes import Lane, obstacle_lane, open_ground
 
-SHARES = {"gap": 0.32, "step": 0.32, "stairs": 0.25, "hurdle": 0.06, "flat": 0.05}
+SHARES = {"gap": 0.36, "step": 0.24, "stairs": 0.32, "hurdle": 0.04, "flat": 0.04}
 KINDS = ("gap", "step", "stairs", "hurdle")
 MOST_BOXES = 20
 EASIEST = 0.06
@@ -15,7 +15,9 @@ _FRONTIER_SPREAD = (-0.12, 0.08)
 _UP, _DOWN = 0.0005, 0.0006
 """Per obstacle, for 256 robots. An outcome comes an episode after its lane, so larger moves make the frontier swing."""
 _TENTHS = np.linspace(0.1, 1, 10)
-_REMEMBERED_ATTEMPTS = 150
+_HARM = 1.3 - _TENTHS
+"""To fail at a small obstacle is worse than at a large one."""
+_REMEMBERED_ATTEMPTS = 60
 _FRONTIER = -1
 
 
@@ -45,12 +47,12 @@ class Curriculum:
         frontier = self.frontier[kind]
         below = frontier + 0.02 > _TENTHS
         if below.any() and rng.random() < np.interp(frontier, *_REVIEW_SHARE):
-            tenth = self._draw(np.sqrt(self.failure[kind, below] + 0.002))
+            tenth = self._draw(((self.failure[kind] + 0.015) * _HARM)[below])
             difficulties = _TENTHS[tenth] + rng.uniform(-0.05, 0.05, 2)
         else:
             tenth, difficulties = _FRONTIER, frontier + rng.uniform(*_FRONTIER_SPREAD, 2)
         self._tested[robot] = kind, tenth
-        names = rng.choice(["stairs", "descent"], 2, p=[0.75, 0.25]).tolist() if name == "stairs" else [name] * 2
+        names = rng.choice(["stairs", "descent"], 2, p=[0.85, 0.15]).tolist() if name == "stairs" else [name] * 2
         obstacles = list(zip(names, difficulties.clip(EASIEST / 2, 1), strict=True))
         return obstacle_lane(obstacles, rng, rng.uniform(1.0, 2.6), (1.5, 2.6))
 

@@ -28,9 +28,9 @@ WEIGHTS = {
     "scan": 1,
 }
 _CLIP = 0.2
-_SETTLED, _ENTROPY, _KL = (0, 0.6, 1), (0.003, 0.001, 0.0), (0.02, 0.012, 0.003)
+_SETTLED, _ENTROPY, _KL = (0, 0.75, 1), (0.003, 0.001, 0.0), (0.02, 0.02, 0.006)
 """The entropy bonus, and the change of policy to aim for in one update, as the run settles."""
-_WIDEST_STD = (0, 0.1, 1), (1, 0.5, 0.25)
+_WIDEST_STD = (0, 0.1, 0.75, 1), (1, 0.5, 0.38, 0.28)
 """The noise would shrink by itself, but too slowly: the last steps should be close to how the policy is used."""
 _RATE_LIMITS, _CRITIC_RATE, _HANDOVER_RATE = (1e-5, 2e-3), 5e-4, (1.5e-3, 2e-4)
 

@@ -10,7 +10,8 @@ from twin.state import Reading
 
 CONTACT_N = 1.0
 _STANDING_HEIGHT_M, _GRAVITY = 0.31, 9.81
-_WIDE_GAP_M = 0.5
+_WIDE_GAP_M, _PIT_M = 0.5, 0.3
+_SPINE_M, _SAFE_DISTANCE_M = np.array([-0.26, 0, 0.26]), 0.17
 
 
 @dataclass(frozen=True)
@@ -29,8 +30,8 @@ class Step:
     height: np.ndarray
     near: np.ndarray
     """An obstacle is under the robot or just ahead."""
-    pit: np.ndarray
-    """At each place of `PROFILE_X`."""
+    profile: np.ndarray
+    """Ground height minus base height at each place of `PROFILE_X`."""
     rising: np.ndarray
     above_floor: np.ndarray
     touched: np.ndarray
@@ -89,18 +90,28 @@ def parkour_reward(step: Step, robot: Robot, period_s: float, strictness: float)
     )
     penalty = _effort(step, near) + _posture(step, robot, near) + _footwork(step, near, period_s)
     penalty += 1.0 * (step.stalled_s > 0.6)
-    return np.maximum(task - min(0.15 + 2 * strictness, 1) * penalty, -0.2)
+    return np.maximum(task - min(0.15 + 2 * strictness, 1) * penalty, -0.2) - strictness * _near_miss(step)
 
 
 def _leap(step: Step) -> np.ndarray:
     """Pays for a flight that will carry the base across a wide gap. Success alone settles for a low skim."""
-    wide = step.pit.sum(1) * (PROFILE_X[1] - PROFILE_X[0]) > _WIDE_GAP_M
-    far_edge, speed = np.where(step.pit, PROFILE_X, 0).max(1), step.course_velocity[:, 0]
+    pit = step.profile + step.above_floor[:, None] < -_PIT_M
+    wide = pit.sum(1) * (PROFILE_X[1] - PROFILE_X[0]) > _WIDE_GAP_M
+    far_edge, speed = np.where(pit, PROFILE_X, 0).max(1), step.course_velocity[:, 0]
     drop = step.above_floor - _STANDING_HEIGHT_M
     flight_s = (step.rising + np.sqrt(np.maximum(step.rising**2 + 2 * _GRAVITY * drop, 0))) / _GRAVITY
-    flying = ~step.contact.any(1) & step.pit[:, np.searchsorted(PROFILE_X, 0)] & (drop > -0.1)
+    flying = ~step.contact.any(1) & pit[:, np.searchsorted(PROFILE_X, 0)] & (drop > -0.1)
     reach = (1 + (speed * flight_s - far_edge) / 0.6).clip(0, 1)
     return 5 * speed.clip(0, 2.4) * reach * (wide & flying)
+
+
+def _near_miss(step: Step) -> np.ndarray:
+    """Most failures are touches of the torso, but they are too rare to learn from. Coming close is common."""
+    sine = step.state.world_from_base[:, 2, 0, None, None]
+    x, z = _SPINE_M[:, None] * np.sqrt((1 - sine**2).clip(0)), _SPINE_M[:, None] * sine
+    under = slice(np.searchsorted(PROFILE_X, 0.5))
+    distance = np.hypot(PROFILE_X[under] - x, (z - step.profile[:, None, under]).clip(0)).min((1, 2))
+    return 60 * (_SAFE_DISTANCE_M - distance).clip(0, 0.1)
 
 
 def _effort(step: Step, near: np.ndarray) -> np.ndarray:

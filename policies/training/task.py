@@ -28,7 +28,7 @@ _AROUND_FOOT = np.array([[0, 0], [-0.03, 0], [0.03, 0]])
 _UNDER_BASE, _UNDERWAY, _NEAR = np.searchsorted(PROFILE_X, [0, 0.7, 1.2])
 _STALL_S, _OPEN_GROUND_S, _LANE_S = 1.6, 9.0, 25.0
 _PUSH_MS, _PUSH_EVERY_S = 0.4, 5.0
-_FAILURE_COST, _PIT_M = 2.0, 0.3
+_FAILURE_COST = 2.0
 
 
 @dataclass(frozen=True)
@@ -180,7 +180,7 @@ class Task:
             pose_error=state.joint_position - world.default_pose,
             height=-self.profile[:, _UNDER_BASE],
             near=self.near,
-            pit=self.profile + state.position[:, 2:] < world.floor[:, None] - _PIT_M,
+            profile=self.profile,
             rising=world.world_velocity[:, 2],
             above_floor=state.position[:, 2] - world.floor,
             touched=world.touched,
