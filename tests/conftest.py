@@ -1,5 +1,6 @@
 import fcntl
 import os
+import signal
 import subprocess
 import sys
 from pathlib import Path
@@ -47,3 +48,8 @@ def demo_results(tmp_path_factory, pietwin):
         if not folder.exists():
             pietwin("demo", cwd=folder.parent)
         return load_results(folder)
+
+
+def pytest_configure():
+    # A shell's background job ignores Ctrl-C, and so would the commands that tests stop with it.
+    signal.signal(signal.SIGINT, signal.default_int_handler)

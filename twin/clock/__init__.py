@@ -120,8 +120,8 @@ def _on_one_clock(
     start = float(leader.time[0])
     groups: dict[str, dict[str, Channel]] = {}
     for name, channel in channels.items():
-        # A source that never overlaps the joints cannot have had their clock, whatever its stamps look like.
-        apart = channel.clock == leader.clock and (channel.time[0] > leader.time[-1] or channel.time[-1] < start)
+        # A source that never comes within a second of the joints cannot have had their clock, whatever it claims.
+        apart = channel.clock == leader.clock and max(channel.time[0] - leader.time[-1], start - channel.time[-1]) > 1
         groups.setdefault(name if apart and "/" not in name else channel.clock, {})[name] = channel
     aligned = groups.pop(leader.clock)
     if depth and depth.clock == leader.clock and _is_on_another_clock(depth, aligned):
