@@ -19,7 +19,7 @@ from twin.ranges import ranges_yaml
 from twin.robot import load_robot
 
 ODD = {"action_delay_s": 0.034, "camera_rpy_deg": [0, 30, 0], "payload_kg": 2.0, "no_load_speed_rads": [35, 35, 24]}
-FINE_TUNING = ("--steps", 1_500_000, "--robots", 384, "--workers", 1)
+FINE_TUNING = ("--steps", 3_000_000, "--robots", 384, "--workers", 1)
 ROBOTS, LEVEL = 100, 6
 
 
