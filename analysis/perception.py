@@ -31,6 +31,8 @@ _TRIALS = {
     "joint_velocity_noise_rads": (0.7, 2.0),
 }
 """Added to the fitted values, one at a time."""
+_REFINEMENTS = (0.7, 0.85, 1.0, 1.2, 1.4)
+"""Of the best trial, whose neighbours are a factor of two away."""
 
 
 @dataclass(frozen=True)
@@ -95,14 +97,18 @@ def perception_gap(rerun: Rerun, robots: Robots, search: bool = True) -> Percept
     def excess(errors: dict[str, float]) -> np.ndarray:
         return np.log([field[name] / errors[name] for name in field])
 
+    def best_of(trials: list[tuple[str, np.ndarray]]) -> tuple[str, np.ndarray, dict[str, float]]:
+        errors = rerun.errors([robots.fitted | {name: robots.fitted[name] + step} for name, step in trials])
+        best = int(np.argmin([np.linalg.norm(excess(one)) for one in errors]))
+        return *trials[best], errors[best]
+
     trained, fitted = rerun.errors([robots.nominal, robots.fitted])
     closest, reproduces = fitted, {}
     if search and excess(fitted).max() > np.log(_NOTABLE):
-        trials = [{name: robots.fitted[name] + step} for name, steps in _TRIALS.items() for step in steps]
-        errors = rerun.errors([robots.fitted | trial for trial in trials])
-        misses = [np.linalg.norm(excess(trial)) for trial in errors]
-        if min(misses) < np.linalg.norm(excess(fitted)) / 2:
-            closest, reproduces = errors[np.argmin(misses)], trials[np.argmin(misses)]
+        name, step, _ = best_of([(name, np.array(step)) for name, steps in _TRIALS.items() for step in steps])
+        name, step, errors = best_of([(name, share * step) for share in _REFINEMENTS])
+        if np.linalg.norm(excess(errors)) < np.linalg.norm(excess(fitted)) / 2:
+            closest, reproduces = errors, {name: robots.fitted[name] + step}
     metrics = {}
     for name in field:
         metrics[f"perception_gap_{name}{UNITS[name]}"] = field[name] - trained[name]

@@ -37,5 +37,5 @@ def test_planted_holes_open_a_gap_that_the_measured_camera_closes(holed):
 def test_a_fault_that_calibration_missed_is_found_by_trial(holed):
     rerun, robots = holed
     found = perception_gap(rerun, replace(robots, fitted=robots.nominal))
-    assert found.reproduces
+    assert list(found.reproduces) == ["camera_hole_share"]
     assert abs(found.metrics[LEFT]) < found.metrics[GAP] / 3
