@@ -21,6 +21,7 @@ from policies.training.cpu import low_precision
 from policies.training.lanes import obstacle_lane
 from policies.training.launch import load_weights
 from policies.training.recipe import Recipe
+from policies.training.rewards import flight_time
 from policies.training.task import Setup, Task
 from policies.training.trainer import Trainer
 
@@ -65,7 +66,7 @@ def jump(network, recipe, offsets, width, rng):
         trying &= ~shared["outcome"][:, 2:].any(1)
         state, (forward, _, rising) = world.state, world.world_velocity.T
         past, drop = state.position[:, 0] - edge, state.position[:, 2] - 0.25
-        flight_s = (rising + np.sqrt((rising**2 + 2 * 9.81 * drop).clip(0))) / 9.81
+        flight_s = flight_time(rising, drop)
         flying = trying & (past > 0.4) & (reach == 0)
         reach[flying] = (past + forward * flight_s)[flying]
         pitch[flying] = (np.arcsin(state.world_from_base[:, 2, 0]) - 0.2 * state.angular_velocity[:, 1])[flying]

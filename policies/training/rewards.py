@@ -5,11 +5,12 @@ from dataclasses import dataclass
 import numpy as np
 
 from policies.pie.layout import PROFILE_X
+from twin.frames import GRAVITY
 from twin.robot import Robot
 from twin.state import Reading
 
 CONTACT_N = 1.0
-_STANDING_HEIGHT_M, _GRAVITY = 0.31, 9.81
+_STANDING_HEIGHT_M = 0.31
 _WIDE_GAP_M, _PIT_M = 0.5, 0.3
 _SPINE_M, _SAFE_DISTANCE_M = np.array([-0.26, 0, 0.26]), 0.17
 
@@ -93,13 +94,18 @@ def parkour_reward(step: Step, robot: Robot, period_s: float, strictness: float)
     return np.maximum(task - min(0.15 + 2 * strictness, 1) * penalty, -0.2) - strictness * _near_miss(step)
 
 
+def flight_time(rising: np.ndarray, drop: np.ndarray) -> np.ndarray:
+    """Until a body in free flight is `drop` lower, or at its highest if it never gets that high."""
+    return (rising + np.sqrt(np.maximum(rising**2 + 2 * GRAVITY * drop, 0))) / GRAVITY
+
+
 def _leap(step: Step) -> np.ndarray:
     """Pays for a flight that will carry the base across a wide gap. Success alone settles for a low skim."""
     pit = step.profile + step.above_floor[:, None] < -_PIT_M
     wide = pit.sum(1) * (PROFILE_X[1] - PROFILE_X[0]) > _WIDE_GAP_M
     far_edge, speed = np.where(pit, PROFILE_X, 0).max(1), step.course_velocity[:, 0]
     drop = step.above_floor - _STANDING_HEIGHT_M
-    flight_s = (step.rising + np.sqrt(np.maximum(step.rising**2 + 2 * _GRAVITY * drop, 0))) / _GRAVITY
+    flight_s = flight_time(step.rising, drop)
     flying = ~step.contact.any(1) & pit[:, np.searchsorted(PROFILE_X, 0)] & (drop > -0.1)
     reach = (1 + (speed * flight_s - far_edge) / 0.6).clip(0, 1)
     return 5 * speed.clip(0, 2.4) * reach * (wide & flying)
